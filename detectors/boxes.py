@@ -1,0 +1,26 @@
+"""Geometry of `x1 y1 x2 y2` boxes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Boxes = NDArray[np.float64]  # (n, 4)
+
+
+def area(boxes: Boxes) -> Floats:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def intersection(rows: Boxes, columns: Boxes) -> Floats:
+    """The area that each pair shares, shaped (rows, columns)."""
+    a, b = rows.T[:, :, None], columns.T[:, None, :]
+    width = np.minimum(a[2], b[2]) - np.maximum(a[0], b[0])
+    height = np.minimum(a[3], b[3]) - np.maximum(a[1], b[1])
+    shared: Floats = np.maximum(width, 0) * np.maximum(height, 0)
+    return shared
+
+
+def clip(boxes: Boxes, width: int, height: int) -> Boxes:
+    return np.clip(boxes, 0, (width, height, width, height))

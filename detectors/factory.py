@@ -1,0 +1,63 @@
+"""A user's own detector."""
+
+import hashlib
+import sys
+import types
+from collections.abc import Iterable
+from pathlib import Path
+
+from detectors.detections import Detections
+from detectors.errors import ModelError
+from detectors.protocol import Crop, Identity, PlainDetector
+
+
+class Wrapped:
+    """Shows a `PlainDetector` its views unscaled and unpadded."""
+
+    def __init__(self, plain: PlainDetector, source_hash: str = "") -> None:
+        names = getattr(plain, "names", None)
+        if not callable(plain) or not isinstance(names, list | tuple) or not names:
+            raise ModelError("a detector must be callable and have `names`, a list of class names")
+        self._plain = plain
+        self.source = f"a {type(plain).__name__} object"
+        self.names = [str(name) for name in names]
+        self.identity = Identity(
+            weights=source_hash,
+            preprocessing="the detector's own",
+            runtime=f"python ({type(plain).__qualname__})",
+            device="the detector's own",
+            precision="the detector's own",
+            complete=False,
+        )
+
+    def grid(self, width: int, height: int) -> None:
+        return None
+
+    def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
+        return [self._detect_alone(crop) for crop in crops]
+
+    def _detect_alone(self, crop: Crop) -> Detections:
+        # One view a call: padding, statistics or a time limit shared across a batch would let
+        # an attacked view change a clean one. The copy keeps in-place edits out of other views.
+        results = list(self._plain([crop.pixels.copy()]))
+        if len(results) != 1 or len(results[0]) != 3:
+            raise ModelError("the detector must return one (boxes, scores, labels) for each image")
+        return Detections.of(*results[0]).moved(crop.left, crop.top)
+
+
+def load_factory(path: Path, name: str) -> Wrapped:
+    if not path.is_file():
+        raise ModelError("no such file")
+    source = path.read_bytes()
+    source_hash = hashlib.sha256(name.encode() + b"\0" + source).hexdigest()
+    module = types.ModuleType(f"patchcert_factory_{source_hash[:12]}")
+    module.__file__ = str(path.resolve())
+    sys.modules[module.__name__] = module
+    # As when the file is run as a script, it can import its neighbours.
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.insert(0, folder)
+    # Runs the very bytes that were hashed; an import could pick a stale .pyc.
+    exec(compile(source, module.__file__, "exec"), module.__dict__)
+    if not callable(factory := getattr(module, name, None)):
+        raise ModelError(f"the file defines no function named {name}")
+    return Wrapped(factory(), source_hash)

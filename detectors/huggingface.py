@@ -1,0 +1,118 @@
+"""Hugging Face object detectors."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from detectors.detections import Detections
+from detectors.errors import ModelError
+from detectors.protocol import Crop, Identity, Pixels, Precision, versions
+from detectors.runtimes.torch import (
+    choose_device,
+    device_name,
+    exact_inference,
+    lower_precision,
+    weights_hash,
+)
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Otherwise Transformers asks the hub to convert a repository that has no safetensors file.
+os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
+import transformers
+
+# Some heads pick a fixed number of cells, which a thinner input does not have.
+_LEAST_SIDE = 32
+
+
+class HuggingFace:
+    source = "a Hugging Face model"
+
+    def __init__(self, source: str, precision: Precision, device: str | None) -> None:
+        self._device = choose_device(device)
+        self.model, self.processor = _read(source)
+        self.model.to(self._device).eval().requires_grad_(False)
+        labels = self.model.config.id2label
+        self.names = [str(labels.get(label, "N/A")) for label in range(max(labels) + 1)]
+        size = dict(self.processor.size)
+        # A network trained on one fixed frame gets padded views.
+        self._takes_crops = bool(size.get("shortest_edge")) and not getattr(
+            self.processor, "pad_size", None
+        )
+        self._input_size = lru_cache(maxsize=64)(self._whole_input_size)
+        settings = self.processor.to_json_string() + self.model.config.to_json_string()
+        self.identity = Identity(
+            weights=weights_hash(self.model),
+            preprocessing=f"{type(self.processor).__name__}, settings "
+            + hashlib.sha256(settings.encode()).hexdigest()[:16],
+            runtime="torch",
+            device=device_name(self._device),
+            precision=precision,
+            libraries=versions("torch", "torchvision", "transformers", "timm"),
+        )
+        if precision != "fp32":
+            backbone = getattr(self.model.base_model, "backbone", None)
+            if backbone is None:
+                raise ModelError(f"this model has no backbone to run in {precision}; use fp32")
+            lower_precision(backbone, precision, self._device)
+
+    def grid(self, width: int, height: int) -> None:
+        return None
+
+    def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
+        # One crop a call: the processor would pad a batch to its largest member.
+        with exact_inference(self._device):
+            return [self._detect_alone(crop, floor) for crop in crops]
+
+    def _detect_alone(self, crop: Crop, floor: float) -> Detections:
+        crop = crop if self._takes_crops else crop.on_black()
+        inputs = self._process(crop.pixels, self._size_at_whole_scale(crop))
+        outputs = self.model(**inputs.to(self._device))
+        (found,) = self.processor.post_process_object_detection(
+            outputs, threshold=floor, target_sizes=[(crop.height, crop.width)]
+        )
+        return Detections.of(found["boxes"], found["scores"], found["labels"]).moved(
+            crop.left, crop.top
+        )
+
+    def _size_at_whole_scale(self, crop: Crop) -> dict[str, int] | None:
+        if (crop.width, crop.height) == (crop.image_width, crop.image_height):
+            return None
+        width, height = self._input_size(crop.image_width, crop.image_height)
+        return {
+            "width": max(round(crop.width * width / crop.image_width), _LEAST_SIDE),
+            "height": max(round(crop.height * height / crop.image_height), _LEAST_SIDE),
+        }
+
+    def _whole_input_size(self, width: int, height: int) -> tuple[int, int]:
+        shape = self._process(np.zeros((height, width, 3), np.uint8), None)["pixel_values"].shape
+        return shape[-1], shape[-2]
+
+    def _process(self, pixels: Pixels, size: dict[str, int] | None) -> Any:
+        planes = torch.from_numpy(pixels.transpose(2, 0, 1).copy())
+        resize = {"size": size} if size else {}
+        return self.processor(
+            images=[planes], input_data_format="channels_first", return_tensors="pt", **resize
+        )
+
+
+def _read(source: str) -> tuple[Any, Any]:
+    folder = Path(source).expanduser()
+    if folder.is_dir():
+        source = str(folder)
+    elif folder.is_absolute() or source.startswith("."):
+        raise ModelError("no such folder")
+    library: Any = transformers
+    library.logging.set_verbosity_error()
+    library.logging.disable_progress_bar()
+    model, loading = library.AutoModelForObjectDetection.from_pretrained(
+        source, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+    )
+    if missing := sorted(loading["missing_keys"]):
+        raise ModelError(f"the checkpoint has no weights for {missing[0]} ({len(missing)} missing)")
+    return model, library.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)

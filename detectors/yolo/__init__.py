@@ -1,0 +1,1 @@
+"""Ultralytics YOLO models, from checkpoints and from ONNX exports."""

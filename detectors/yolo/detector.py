@@ -1,0 +1,74 @@
+"""A YOLO network as a `Detector`."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from detectors.boxes import Ints, area, intersection
+from detectors.detections import Detections
+from detectors.protocol import Crop, Grid, Identity, Precision, versions
+from detectors.runtimes import Outputs, Runtime
+from detectors.yolo.letterbox import Letterbox, Placement
+
+# Ultralytics' defaults for `predict`.
+NMS_IOU = 0.7
+MAX_BOXES = 300
+
+Decode = Callable[[Outputs, float], Detections]  # outputs and a score floor to input-pixel boxes
+
+
+class Yolo:
+    source = "a YOLO model"
+
+    def __init__(
+        self,
+        names: list[str],
+        weights: str,
+        precision: Precision,
+        letterbox: Letterbox,
+        runtime: Runtime,
+        decode: Decode,
+        libraries: dict[str, str],
+    ) -> None:
+        self.names = names
+        self.letterbox = letterbox
+        self._runtime, self._decode = runtime, decode
+        self.identity = Identity(
+            weights=weights,
+            preprocessing=f"letterbox to {letterbox.width}x{letterbox.height}"
+            + (f", stride {letterbox.stride}" if letterbox.stride else ", fixed"),
+            runtime=runtime.name,
+            device=runtime.device,
+            precision=precision,
+            libraries=runtime.libraries | libraries | versions("numpy", "opencv-python"),
+        )
+
+    def grid(self, width: int, height: int) -> tuple[Grid, Grid] | None:
+        return self.letterbox.grid(width, height)
+
+    def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
+        def finish(outputs: Outputs, placement: Placement) -> Detections:
+            return placement.to_image(self._decode(outputs, floor))
+
+        return self._runtime.map(map(self.letterbox.fit, crops), finish)
+
+
+def suppress(found: Detections) -> Detections:
+    """Greedy NMS by class. Ultralytics' own has a time limit that an attacker can spend."""
+    found = found.best_first()
+    areas = area(found.boxes)
+    waiting: Ints = np.arange(len(found))
+    kept: list[int] = []
+    while len(waiting) and len(kept) < MAX_BOXES:
+        # The best boxes are compared with all the rest at once, which saves a NumPy call a box.
+        block = waiting[: max(1, (1 << 16) // len(waiting))]
+        shared = intersection(found.boxes[block], found.boxes[waiting])
+        suppresses = shared > NMS_IOU * (areas[block, None] + areas[waiting] - shared)
+        suppresses &= found.labels[block, None] == found.labels[waiting]
+        gone = np.zeros(len(waiting), bool)
+        for row, index in enumerate(block):
+            if not gone[row]:
+                kept.append(index)
+                gone |= suppresses[row]
+        waiting = waiting[len(block) :][~gone[len(block) :]]
+    return found.take(np.array(kept[:MAX_BOXES], np.int64))

@@ -1,0 +1,57 @@
+import pytest
+import torch
+
+from detectors import Crop, ModelError, load
+from detectors.huggingface import transformers
+from tests.support.compare import assert_hidden_pixels_never_matter, assert_same_as_library, photo
+
+DETR = "facebook/detr-resnet-50"
+
+
+def assert_same_as_transformers(source, image, floor):
+    processor = transformers.AutoImageProcessor.from_pretrained(source)
+    model = transformers.AutoModelForObjectDetection.from_pretrained(source).eval()
+    with torch.no_grad():
+        outputs = model(**processor(images=image, return_tensors="pt"))
+    (found,) = processor.post_process_object_detection(outputs, floor, [image.shape[:2]])
+    detector = load(f"hf:{source}", device="cpu")
+    assert_same_as_library(detector, image, found["boxes"], found["scores"], found["labels"], floor)
+    return detector
+
+
+def tiny(folder, size):
+    torch.manual_seed(0)
+    config = transformers.YolosConfig(
+        hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32,
+        image_size=[64, 64], num_detection_tokens=5, id2label={0: "a", 1: "b"},
+    )  # fmt: skip
+    transformers.YolosForObjectDetection(config).save_pretrained(folder)
+    transformers.YolosImageProcessor(size=size).save_pretrained(folder)
+    return folder
+
+
+def test_detr_matches_the_library_and_keeps_its_scale_in_views():
+    image = photo()[:400]
+    detector = assert_same_as_transformers(DETR, image, 0.5)
+    assert detector.names[1] == "person"
+    shapes = []
+    detector.model.register_forward_pre_hook(
+        lambda _, __, given: shapes.append(given["pixel_values"].shape[2:]), with_kwargs=True
+    )
+    detector.detect([Crop(image[:, :50], 0, 0, 640, 400), Crop(image[:3], 0, 0, 640, 400)], 0.5)
+    assert shapes == [(800, 100), (32, 1280)]
+
+
+@pytest.mark.parametrize(
+    "size", [{"shortest_edge": 96, "longest_edge": 160}, {"height": 64, "width": 64}]
+)
+def test_a_folder_with_a_free_or_a_fixed_input(size, tmp_path):
+    detector = assert_same_as_transformers(tiny(tmp_path, size), photo(), 0.01)
+    assert_hidden_pixels_never_matter(detector, photo())
+
+
+def test_a_checkpoint_without_its_head_is_refused(tmp_path):
+    folder = tiny(tmp_path, {"height": 64, "width": 64})
+    transformers.YolosModel.from_pretrained(folder).save_pretrained(folder)
+    with pytest.raises(ModelError, match="has no weights for"):
+        load(f"hf:{folder}")

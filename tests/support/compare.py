@@ -1,0 +1,44 @@
+"""Checks that every adapter must pass."""
+
+import numpy as np
+
+from certify.data.images import ImageFile
+from certify.defense.passes import view_passes
+from certify.defense.settings import Defense
+from certify.defense.views import Side, Views
+from detectors import Crop, Detections
+from tests.support.shared import shared
+
+
+def photo(name="coco/test/000000000139.jpg"):
+    return ImageFile.read(shared(f"data/{name}")).decode()
+
+
+def assert_same_as_library(detector, image, boxes, scores, labels, floor):
+    size = image.shape[1::-1]
+    expected = Detections.of(boxes, scores, labels).within(*size).above(floor)
+    found = detector.detect([Crop.whole(image)], floor)[0].within(*size).above(floor)
+    assert len(found) == len(expected) > 0
+    close = (
+        (np.abs(found.boxes[:, None] - expected.boxes).max(axis=2) < 0.05)
+        & (np.abs(found.scores[:, None] - expected.scores) < 1e-4)
+        & (found.labels[:, None] == expected.labels)
+    )
+    assert close.any(axis=0).all() and close.any(axis=1).all()
+
+
+def assert_hidden_pixels_never_matter(detector, image, sides=tuple(Side), views="crop"):
+    """A view's boxes are the same to the last bit, whatever is hidden or runs beside it."""
+    height, width = image.shape[:2]
+    lines = np.array([width // 3, height // 3, width - width // 3, height - height // 3])
+    planned = Views(width, height, np.array(sides), lines[list(sides)])
+    defense = Defense(views=views, inner_threshold=0.01)
+    clean = view_passes(detector, image, planned, defense)
+    assert len(clean.found)
+    for index, crop in enumerate(planned.crops(image, masked=False)):
+        attacked = 255 - image
+        attacked[crop.top : crop.top + crop.height, crop.left : crop.left + crop.width] = (
+            crop.pixels
+        )
+        seen = view_passes(detector, attacked, planned, defense)
+        assert seen.take(seen.view == index).found.equals(clean.take(clean.view == index).found)
