@@ -1,0 +1,81 @@
+"""The config file: the defence, the threat and the class map."""
+
+import os
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from certify.defense.settings import Defense, Settings
+from certify.errors import InputError
+from certify.files import read_yaml, reading
+from certify.proof.threat import parse_patch
+
+FormatOne = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
+PatchText = Annotated[str, AfterValidator(lambda text: str(parse_patch(text)))]
+Coverage = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Threat(Settings):
+    patch: PatchText = "1%"
+    min_coverage: Coverage = 0.0
+
+
+class Config(Settings):
+    format: FormatOne = 1
+    defense: Defense = Defense()
+    threat: Threat = Threat()
+    # From a class of the data to one of the model, or to None to ignore its objects.
+    class_map: dict[str, str | None] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_sections(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    def with_patch(self, patch: str | None) -> "Config":
+        if patch is None:
+            return self
+        with reading("--patch"):
+            threat = self.threat.model_copy(update={"patch": str(parse_patch(patch))})
+        return self.model_copy(update={"threat": threat})
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
+
+
+ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def load_config(source: ConfigSource) -> Config:
+    if source is None or isinstance(source, Config):
+        return source or Config()
+    if isinstance(source, Mapping):
+        with reading("config"):
+            return Config.model_validate(source)
+    path = find_settings(source)
+    with reading(path):
+        return Config.model_validate(read_yaml(path) or {})
+
+
+def find_settings(source: str | os.PathLike[str]) -> Path:
+    """The user's file, or else the shipped one of that name."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    shipped = {
+        Path(str(entry)).stem: Path(str(entry))
+        for entry in files("certify.configs").iterdir()
+        if entry.name.endswith(".yaml")
+    }
+    # A bare name only: a mistyped path to the user's own policy.yaml must not fall back to ours.
+    if isinstance(source, str) and source in shipped:
+        return shipped[source]
+    raise InputError(
+        f"{source}: no such file, and not one of the names {', '.join(sorted(shipped))}"
+    )

@@ -1,0 +1,1 @@
+"""What runs in production: views, admission, pruning and clustering."""

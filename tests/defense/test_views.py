@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from certify.defense.settings import Defense
+from certify.defense.views import plan_views
+from detectors import Crop
+from detectors.yolo.letterbox import GREY, Letterbox
+
+LETTERBOX = Letterbox(640, 640, 32)
+
+
+def test_without_a_grid_each_axis_has_its_lines():
+    views = plan_views(210, 105, Defense(), None)
+    assert views.lines[views.sides == 0].tolist() == list(range(10, 210, 10))
+    assert views.lines[views.sides == 3].tolist() == list(range(5, 105, 5))
+
+
+@pytest.mark.parametrize("size", [(640, 480), (500, 375), (427, 640), (3840, 2160), (160, 120)])
+def test_default_cuts_need_no_padding(size):
+    image = np.zeros((size[1], size[0], 3), np.uint8)
+    views = plan_views(*size, Defense(), LETTERBOX.grid(*size))
+    inputs = [LETTERBOX.fit(crop)[0] for crop in views.crops(image, masked=False)]
+    whole = LETTERBOX.fit(Crop.whole(image))[0]
+    assert len(inputs) > 50
+    for one, other in zip(inputs[::2], inputs[1::2], strict=True):
+        assert one.size + other.size == whole.size
+        assert (one == GREY).sum() + (other == GREY).sum() == (whole == GREY).sum()
+
+
+def test_more_lines_give_more_cuts_on_a_grid():
+    counts = [
+        len(plan_views(640, 480, Defense(lines=n), LETTERBOX.grid(640, 480)))
+        for n in (5, 10, 20, 30, 60)
+    ]
+    assert counts == sorted(set(counts))
+
+
+@pytest.mark.parametrize("stride", [32, None])
+@pytest.mark.parametrize("size", [(333, 500), (1242, 375), (3000, 11), (7, 5)])
+def test_a_crop_keeps_the_whole_images_scale_and_maps_back(size, stride):
+    letterbox = Letterbox(640, 640, stride)
+    image = np.zeros((size[1], size[0], 3), np.uint8)
+    gain = 640 / max(size)
+    for crop in plan_views(*size, Defense(lines=7), letterbox.grid(*size)).crops(image, False):
+        pixels, place = letterbox.fit(crop)
+        assert pixels.shape[0] % 32 == pixels.shape[1] % 32 == 0
+        for span, start, length in (
+            (place.x, crop.left, crop.width),
+            (place.y, crop.top, crop.height),
+        ):
+            assert span.length == pytest.approx(length * gain, abs=1 + gain / 2)
+            assert span.origin + span.before * span.scale == pytest.approx(start)
+            assert span.length * span.scale == pytest.approx(length)
