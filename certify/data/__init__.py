@@ -1,0 +1,1 @@
+"""Reading labelled datasets. Nothing here writes into one."""

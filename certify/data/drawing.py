@@ -1,0 +1,68 @@
+"""Boxes drawn on pictures."""
+
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from certify.data.dataset import Dataset
+from certify.data.images import ImageFile
+from certify.errors import InputError
+from certify.files import write_whole
+from detectors.protocol import Pixels
+
+BLUE, ORANGE, GREY, RED = "#56b4e9", "#ff9500", "#b0b0b0", "#ff4d40"
+
+
+class Mark(NamedTuple):
+    box: Sequence[float]
+    caption: str
+    colour: str
+
+
+def draw(pixels: Pixels, marks: Iterable[Mark]) -> Pixels:
+    picture = Image.fromarray(pixels)
+    pen = ImageDraw.Draw(picture)
+    unit = max(1, round(max(picture.size) / 640))
+    font = ImageFont.load_default(13 * unit)
+    for (x1, y1, x2, y2), caption, colour in marks:
+        pen.rectangle((x1, y1, x2, y2), outline=colour, width=2 * unit)
+        caption = " ".join(caption.split())[:60]
+        width, height = font.getlength(caption) + 4 * unit, 16 * unit
+        x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)
+        pen.rectangle((x, y, x + width, y + height), fill=colour)
+        pen.text((x + 2 * unit, y), caption, fill="black", font=font)
+    return np.array(picture)
+
+
+def save_picture(pixels: Pixels, path: Path) -> None:
+    out = io.BytesIO()
+    Image.fromarray(pixels).save(out, "PNG" if path.suffix == ".png" else "JPEG", quality=92)
+    write_whole(path, out.getvalue())
+
+
+def picture_path(folder: Path, name: str) -> Path:
+    return folder / (name if name.lower().endswith((".jpg", ".jpeg", ".png")) else f"{name}.jpg")
+
+
+def draw_labels(dataset: Dataset, folder: Path, count: int) -> None:
+    """Draw `count` labelled images, spread evenly over the dataset."""
+    source = Path(dataset.source)
+    homes = {source if source.is_dir() else None} | {
+        Path(sample.path).parent for sample in dataset.samples
+    }
+    if any(home and folder.resolve().is_relative_to(home.resolve()) for home in homes):
+        raise InputError(f"{folder}: it lies inside the dataset, which is never written to")
+    labelled = [sample for sample in dataset.samples if sample.labels]
+    for sample in labelled[:: max(1, len(labelled) // count)][:count]:
+        marks = [
+            Mark(box, str(name), BLUE)
+            if kind == "object"
+            else Mark(box, f"ignored {name or ''}", GREY)
+            for name, box, kind in sample.labels
+        ]
+        pixels = ImageFile.read(Path(sample.path)).decode()
+        save_picture(draw(pixels, marks), picture_path(folder, sample.name.replace("/", "-")))

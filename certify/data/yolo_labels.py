@@ -1,0 +1,94 @@
+"""YOLO label files, which the Ultralytics and Darknet layouts share."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from certify.data.dataset import Label
+from certify.data.entries import Entry, Listing, enclosing, number
+from certify.data.images import list_images
+from certify.data.locate import Stems, children, find_images, read_lines
+from certify.errors import InputError
+from certify.files import read_text
+
+# A box may pass the border a little. Beyond this, the values cannot be fractions.
+_LARGEST_FRACTION = 1.5
+
+
+def images_of(listed: Path, roots: list[Path], images: Path | None) -> list[Path]:
+    """The images in a folder, or those that a text file names."""
+    if listed.is_dir():
+        return list_images(listed)
+    return find_images(read_lines(listed), [images] if images else [listed.parent, *roots], listed)
+
+
+def read_labels(
+    images: list[Path],
+    names: Mapping[int, str],
+    keypoints: bool = False,
+    folder: Path | None = None,
+) -> Listing:
+    """`folder` holds the labels where they lie neither beside the images nor under `labels`."""
+
+    @cache
+    def label_files(image_folder: Path) -> tuple[Path, Stems]:
+        places = _label_folders(image_folder) + ([folder] if folder else [])
+        for place in places:
+            if files := children(place, ".txt"):
+                return place, Stems(files, place)
+        return places[0], Stems([], places[0])
+
+    entries = []
+    for image in dict.fromkeys(images):
+        place, files = label_files(image.parent)
+        path = files.get(image.stem)
+        labels = _read_rows(path, names, keypoints) if path else None
+        entries.append(Entry(image, labels, path or place / f"{image.stem}.txt", in_fractions=True))
+    return Listing(list(dict.fromkeys(names.values())), entries)
+
+
+def _label_folders(image_folder: Path) -> list[Path]:
+    parts = image_folder.absolute().parts
+    for index in reversed(range(len(parts))):
+        if parts[index].lower() in ("images", "jpegimages"):
+            swapped = [
+                Path(*parts[:index], name, *parts[index + 1 :]) for name in ("labels", "Labels")
+            ]
+            return [*swapped, image_folder]
+    return [image_folder, image_folder / "labels", image_folder.parent / "labels"]
+
+
+def _read_rows(path: Path, names: Mapping[int, str], keypoints: bool) -> list[Label]:
+    labels = []
+    for line, row in enumerate(read_text(path).splitlines(), 1):
+        try:
+            if values := row.split():
+                labels.append(
+                    _label([number(value, "a value") for value in values], names, keypoints)
+                )
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}") from error
+    return labels
+
+
+def _label(row: list[float], names: Mapping[int, str], keypoints: bool) -> Label:
+    class_id, *values = row[:5] if keypoints else row
+    if len(values) < 4 or len(values) % 2:
+        raise ValueError(
+            f"{len(row)} values; a row is a class and then a box (4 values) or a polygon "
+            "(6 or more, in pairs). Keypoints need kpt_shape in the YAML"
+        )
+    if not class_id.is_integer() or int(class_id) not in names:
+        raise ValueError(f"class {class_id:g} has no name")
+    if (largest := max(map(abs, values))) > _LARGEST_FRACTION:
+        raise ValueError(
+            f"{largest:g} looks like pixels; values must be fractions of the image's size"
+        )
+    if len(values) > 4:
+        return Label(names[int(class_id)], enclosing(values))
+    x, y, width, height = values
+    if min(width, height) < 0:
+        raise ValueError("the box has a negative size")
+    return Label(
+        names[int(class_id)], (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    )

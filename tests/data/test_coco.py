@@ -1,0 +1,77 @@
+import pytest
+
+from certify import InputError
+from certify.data.formats import read_dataset
+from tests.support.labelled import CAT, coco, coco_document, labels_of, picture, write
+
+
+def edited(tmp_path, **changes):
+    document = coco_document()
+    for section, change in changes.items():
+        document[section][0] |= change
+    return coco(tmp_path, document)[0]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {
+            "images": {"id": "x"},
+            "annotations": {"id": 0, "image_id": "x", "category_id": 0},
+            "categories": {"id": 0},
+        },
+        {
+            "images": {"width": "100", "height": 50.0},
+            "annotations": {"image_id": "1", "bbox": ["10", "10", "20.0", 30], "iscrowd": "0"},
+        },
+        {"images": {"file_name": "C:\\photos\\a.jpg", "width": None}},
+    ],
+)
+def test_loosely_typed_files(changes, tmp_path):
+    assert labels_of(edited(tmp_path, **changes)) == [CAT]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"annotations": {"image_id": 9}}, "annotation 1: image_id 9 is not"),
+        ({"annotations": {"category_id": 9}}, "category_id 9 is not"),
+        ({"annotations": {"bbox": [30, 10, -20, 30]}}, "negative size"),
+        ({"annotations": {"bbox": [300, 10, 20, 30]}}, "outside the 100x50 image"),
+        ({"images": {"width": 200}}, "annotated as 200x50, but the image is 100x50"),
+        ({"images": {"width": 50, "height": 100}}, "annotated as 50x100"),
+        ({"images": {"file_name": "b.jpg"}}, "cannot find the image 'b.jpg'"),
+    ],
+)
+def test_faults_are_named(changes, cause, tmp_path):
+    with pytest.raises(InputError, match=rf"labels\.json.*{cause}"):
+        read_dataset(edited(tmp_path, **changes))
+
+
+@pytest.mark.parametrize("section", ["images", "annotations", "categories"])
+def test_duplicate_ids(section, tmp_path):
+    document = coco_document()
+    document[section] *= 2
+    with pytest.raises(InputError, match=f"two {section} have the id 1"):
+        read_dataset(coco(tmp_path, document)[0])
+
+
+def test_crowds_and_flat_boxes_are_ignored_and_their_frame_kept(tmp_path):
+    document = coco_document()
+    picture(tmp_path / "b.jpg")
+    document["images"].append({"id": 2, "file_name": "b.jpg"})
+    document["annotations"] += [
+        {"image_id": 2, "category_id": 1, "bbox": [0, 0, 9, 9], "iscrowd": 1},
+        {"image_id": 2, "category_id": 1, "bbox": [5, 5, 0, 9]},
+    ]
+    dataset = read_dataset(coco(tmp_path, document)[0])
+    assert [label.kind for label in dataset.samples[1].labels] == ["region", "difficult"]
+    assert dataset.notes == ["Boxes with no area, counted as ignored: 1."]
+
+
+def test_a_splits_own_folder_comes_first(tmp_path):
+    labels, _ = coco(tmp_path)
+    write(tmp_path / "annotations/instances_val2017.json", labels.read_bytes())
+    labels.unlink()
+    own = picture(tmp_path / "val2017/a.jpg")
+    assert read_dataset(tmp_path, "val").samples[0].path == str(own)

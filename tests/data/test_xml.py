@@ -1,0 +1,61 @@
+import pytest
+
+from certify import InputError
+from certify.data.formats import read_dataset
+from tests.support.labelled import CAT, VOC_BOX, cvat, labels_of, picture, voc, voc_xml, write
+
+PART = f"<part><name>head</name>{VOC_BOX.replace('>11<', '>1<')}</part>"
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        voc_xml().replace(">11<", "> 11.0 <"),
+        voc_xml(head="<size><width>0</width><height>0</height></size>"),
+        voc_xml(f"<object>{PART}<name>cat</name>{VOC_BOX}</object>"),
+        voc_xml(head="<filename>old name.png</filename>"),
+    ],
+)
+def test_voc_quirks(xml, tmp_path):
+    assert labels_of(voc(tmp_path, xml)[0]) == [CAT]
+
+
+def test_a_loose_folder(tmp_path):
+    picture(tmp_path / "photo.v2.JPG", format="JPEG")
+    picture(tmp_path / "unlabelled.png")
+    hard = f"<object><name>cat</name><difficult>1</difficult>{VOC_BOX}</object>"
+    write(
+        tmp_path / "x.xml",
+        voc_xml(hard + hard.replace(">1<", ">0<"), "<filename>photo.v2</filename>"),
+    )
+    samples = read_dataset(tmp_path).samples
+    assert [(s.labels, s.labels_missing) for s in samples] == [
+        ([CAT._replace(kind="difficult"), CAT], False),
+        ([], True),
+    ]
+
+
+def test_a_devkit_folder(tmp_path):
+    voc(tmp_path / "VOCdevkit/VOC2007")
+    assert labels_of(tmp_path) == [CAT]
+
+
+def test_entities_are_refused(tmp_path):
+    xml = '<!DOCTYPE a [<!ENTITY b "cat"><!ENTITY c "&b;&b;">]>' + voc_xml().replace("cat", "&c;")
+    with pytest.raises(InputError, match=r"a\.xml: XML entities"):
+        read_dataset(voc(tmp_path, xml)[0])
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        '<polygon label="cat" points="10,10;30,20;15,40"/>',
+        '<ellipse label="cat" cx="20" cy="25" rx="10" ry="15"/>',
+        '<mask label="cat" left="10" top="10" width="20" height="30"/>',
+        '<box label="cat" xtl="5" ytl="15" xbr="35" ybr="35" rotation="90"/>',
+    ],
+)
+def test_cvat_shapes(shape, tmp_path):
+    dataset = read_dataset(cvat(tmp_path, shape + '<tag label="indoors"/>')[0])
+    assert [label.box for label in dataset.samples[0].labels] == [pytest.approx(CAT.box)]
+    assert "1 <tag>" in dataset.notes[0]
