@@ -1,0 +1,62 @@
+"""The entry point."""
+
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from certify import __version__
+from certify.cli import data, demo, detect, gate, report, run, verify
+
+COULD_NOT_EVALUATE = 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    run.run,
+    report.report,
+    gate.gate,
+    verify.verify,
+    data.data,
+    detect.detect,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"patchcert {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def certify(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Prove which objects a detector cannot be made to miss by an adversarial patch."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # a console need not hold every name
+    try:
+        app(prog_name="certify")
+    except Exception as error:
+        from certify.errors import InputError, ModelError
+        from certify.report.terminal import say
+
+        if isinstance(error, InputError | ModelError | OSError):
+            say(f"error: {error}", "red", error=True)
+        else:
+            traceback.print_exc()  # our own fault; but exit 1 would read as a verdict
+        sys.exit(COULD_NOT_EVALUATE)

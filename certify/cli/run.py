@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from certify.cli import options
+
+
+def run(
+    model: options.Model,
+    data: options.Data,
+    split: options.Split = None,
+    images: options.Images = None,
+    config: options.Config = None,
+    patch: options.Patch = None,
+    classes: options.Classes = None,
+    limit: options.Limit = None,
+    precision: options.Precision = "fp32",
+    device: options.Device = None,
+    out: Annotated[
+        Path | None, Option(help="The run's folder. Default: reports/MODEL-DATA.")
+    ] = None,
+    no_images: Annotated[
+        bool, Option("--no-images", help="Leave pictures out of the report.")
+    ] = False,
+) -> None:
+    """Certify a detector on a dataset. Repeat the command to resume."""
+    from certify import api
+    from certify.cli.progress import progress_bar
+    from certify.report.terminal import say, show_report
+
+    folder = out or api.default_folder(model, data, split)
+    with progress_bar("images") as progress:
+        result = api.run(
+            model,
+            data,
+            split=split,
+            images=images,
+            config=config,
+            patch=patch,
+            classes=classes,
+            limit=limit,
+            precision=precision,
+            device=device,
+            out=folder,
+            pictures=not no_images,
+            progress=progress,
+        )
+    show_report(result)
+    say(f"Report: {folder / 'report.html'}")

@@ -1,0 +1,1 @@
+"""The report, its outputs, and the checks made on it."""

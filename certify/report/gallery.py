@@ -1,0 +1,89 @@
+"""Examples of certified and failing objects, with the patch positions that lack a witness."""
+
+import io
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import get_args
+
+import numpy as np
+from PIL import Image
+
+from certify.data.dataset import Dataset, Sample
+from certify.errors import InputError
+from certify.proof.certificate import unwitnessed_positions
+from certify.proof.threat import parse_patch
+from certify.report.model import Box, ImageResult, ObjectResult, Report, SideName
+from certify.runs.collect import load_pixels
+
+CARDS_A_GROUP = 6
+_THUMBNAIL = (480, 480)
+
+
+@dataclass(frozen=True)
+class Card:
+    item: ObjectResult
+    image: ImageResult
+    patch: tuple[int, int]
+    unsafe_centres: Box | None
+    jpeg: bytes | None
+
+
+def choose_cards(report: Report, pictures: Dataset | None) -> dict[str, list[Card]]:
+    groups: dict[str, list[ObjectResult]] = {
+        "Certified anywhere": [],
+        "Certified for some locations": [],
+        "Not certified": [],
+    }
+    anywhere, partly, failing = groups.values()
+    for item in report.objects:
+        (
+            anywhere
+            if item.anywhere
+            else partly
+            if item.far or item.close or item.over
+            else failing
+        ).append(item)
+    images = {image.name: image for image in report.images}
+    samples = {sample.name: sample for sample in pictures.samples} if pictures else {}
+    return {
+        title: [
+            _card(item, images[item.image], samples.get(item.image), report)
+            for item in _varied(items)
+        ]
+        for title, items in groups.items()
+        if items
+    }
+
+
+def _varied(items: list[ObjectResult]) -> list[ObjectResult]:
+    """Evenly spaced through the data, taking turns among the ways an object can fare."""
+    kinds: dict[object, list[ObjectResult]] = {}
+    for item in items:
+        kinds.setdefault((item.close, item.found_clean, bool(item.witnesses)), []).append(item)
+    spaced = [
+        kind[:: max(1, len(kind) // CARDS_A_GROUP)][:CARDS_A_GROUP] for kind in kinds.values()
+    ]
+    return [item for turn in zip_longest(*spaced) for item in turn if item][:CARDS_A_GROUP]
+
+
+def _card(item: ObjectResult, image: ImageResult, sample: Sample | None, report: Report) -> Card:
+    width, height = patch = parse_patch(report.config.threat.patch).size(image.width, image.height)
+    lines = dict(zip(get_args(SideName), (0, 0, image.width, image.height), strict=True))
+    lines |= {witness.hidden: witness.line for witness in item.witnesses}
+    x1, y1, x2, y2 = unwitnessed_positions(np.array([list(lines.values())]), np.array([patch]))[
+        0
+    ].tolist()
+    centres = (x1 + width / 2, y1 + height / 2, x2 + 1 + width / 2, y2 + 1 + height / 2)
+    unsafe = centres if x1 <= x2 and y1 <= y2 else None
+    return Card(item, image, patch, unsafe, _thumbnail(sample, image.sha256) if sample else None)
+
+
+def _thumbnail(sample: Sample, sha256: str) -> bytes | None:
+    try:
+        picture = Image.fromarray(load_pixels(sample, sha256))
+    except InputError:
+        return None  # a reviewer's machine need not have the data
+    picture.thumbnail(_THUMBNAIL)
+    out = io.BytesIO()
+    picture.save(out, "JPEG", quality=75)
+    return out.getvalue()

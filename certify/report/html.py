@@ -1,0 +1,36 @@
+"""`report.html`: one file that loads nothing and runs no script."""
+
+import base64
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from certify.data.dataset import Dataset
+from certify.proof.threat import LOCATIONS
+from certify.report import text
+from certify.report.gallery import choose_cards
+from certify.report.model import Report
+
+# Keeps the page small on any dataset; report.json lists every image.
+IMAGES_LISTED = 5000
+
+
+def render_html(report: Report, plots: dict[str, str], pictures: Dataset | None) -> str:
+    environment = Environment(
+        loader=PackageLoader("certify.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else text.printable(value),
+    )
+    environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
+    return environment.get_template("report.html").render(
+        report=report,
+        text=text,
+        locations=LOCATIONS,
+        plots={name: svg.encode() for name, svg in plots.items()},
+        gallery=choose_cards(report, pictures),
+        pictures_wanted=pictures is not None,
+        listed=sorted(report.images, key=lambda image: image.status == "evaluated")[:IMAGES_LISTED],
+    )

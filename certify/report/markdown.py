@@ -1,0 +1,60 @@
+"""A summary for a pull request or a job page."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from certify.proof.threat import LOCATIONS
+from certify.report import text
+from certify.report.model import Report
+
+_CLASSES_SHOWN = 100
+
+
+def render_markdown(report: Report) -> str:
+    classes = list(report.by_class.items())[:_CLASSES_SHOWN]
+    blocks = [
+        "## Patch certification",
+        _escape(report.claim.statement),
+        _table(
+            ("Patch location", "Certified recall", "Objects", "95% interval"),
+            ((location, *figure) for location, figure in text.certified_rows(report).items()),
+        ),
+        _table(
+            ("Clean images", "Plain", "Defended"),
+            ((name, *map(_in_one_cell, pair)) for name, pair in text.clean_rows(report).items()),
+        ),
+        _escape(f"{text.cost(report)} {text.accounting(report)}"),
+        "### Not claimed",
+        "\n".join(f"- {_escape(limit)}" for limit in report.claim.not_claimed),
+        f"<details><summary>By class ({len(classes)} of {len(report.by_class)})</summary>",
+        _table(
+            ("Class", *LOCATIONS),
+            (
+                (name, *(_in_one_cell(text.certified_figure(rates[at])) for at in LOCATIONS))
+                for name, rates in classes
+            ),
+        ),
+        "</details>",
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _in_one_cell(figure: text.Figure) -> str:
+    details = ", ".join(filter(None, figure[1:]))
+    return f"{figure.share} ({details})" if details else figure.share
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [
+        headers,
+        [":--", *["--:"] * (len(headers) - 1)],
+        *([_escape(cell) for cell in row] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _escape(plain: str) -> str:
+    escaped = re.sub(r"[\\`*_\[\]|~#!$]", r"\\\g<0>", text.printable(plain))
+    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # A word joiner keeps a name from becoming a mention or a link.
+    return re.sub(r"@|:(?=//)|www(?=\.)", "\\g<0>&#8288;", escaped)

@@ -1,0 +1,201 @@
+"""`report.json`. Rates are fractions of 1, and null where nothing was counted."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from certify.config import Config
+from certify.errors import InputError
+from certify.files import explain, reading
+from certify.proof.threat import LOCATIONS, Location
+
+REPORT_FILE = "report.json"
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Interval = Annotated[tuple[Fraction, Fraction], Field(description="95%, allowing for images")]
+Box = Annotated[
+    tuple[float, float, float, float], Field(description="x1 y1 x2 y2, original pixels")
+]
+SideName = Literal["left", "top", "right", "bottom"]
+Value = TypeVar("Value")
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
+
+
+class ByLocation(Part, Generic[Value]):
+    far: Value
+    close: Value
+    over: Value
+    anywhere: Value
+
+    def __getitem__(self, location: Location) -> Value:
+        value: Value = getattr(self, location)
+        return value
+
+
+class Certified(Part):
+    certified: int
+    total: int
+    recall: Fraction | None
+    interval: Interval
+
+
+class Clean(Part):
+    """At the deployed thresholds and IoU 0.5, with all objects pooled."""
+
+    precision: Fraction | None
+    recall: Fraction | None
+    ap50: Fraction
+    true_boxes: int
+    false_boxes: int
+    precision_interval: Interval
+    recall_interval: Interval
+    seconds_per_image: float = Field(description="median time in the detector")
+
+
+class Witness(Part):
+    hidden: SideName
+    line: int
+    box: Box
+    score: float
+    label: int
+
+
+class ObjectResult(ByLocation[bool | None]):
+    """A verdict is null where the location has no position."""
+
+    image: str
+    name: str = Field(alias="class")
+    box: Box
+    found_clean: bool
+    witnesses: list[Witness]
+
+    def described(self) -> str:
+        return f"{self.image}, {self.name} at ({self.box[0]:.0f}, {self.box[1]:.0f})"
+
+
+class ImageResult(Part):
+    name: str
+    sha256: str
+    width: int
+    height: int
+    objects: int
+    status: Literal["evaluated", "background", "labels missing"]
+
+
+class Data(Part):
+    images: int
+    objects: int
+    ignored: int
+    background: int
+    missing_labels: int
+    format: str
+    source: str
+    split: str | None
+    available_images: int
+    limit: int | None
+    classes: list[str] | None = Field(description="as given to --classes")
+    class_mapping: dict[str, str | None] = Field(description="null where a class is not counted")
+    notes: list[str]
+
+
+class PatchPoint(Part):
+    share: Fraction
+    recall: ByLocation[Fraction | None]
+
+
+class CoveragePoint(Part):
+    min_coverage: Fraction
+    recall: ByLocation[Fraction | None]
+
+
+class Failures(Part):
+    """Uncertified objects, each under the first cause that applies."""
+
+    missed_clean: int
+    covered_by_patch: int
+    no_witness: int
+    some_sides: int
+    sides: dict[SideName, int] = Field(description="of some_sides; an object can lack several")
+
+
+class Hashes(Part):
+    weights: str
+    images: str
+    labels: str
+    config: str
+    evidence: str
+
+
+class Provenance(Part):
+    model: str
+    preprocessing: str
+    runtime: str
+    device: str
+    precision: str
+    weights_fully_hashed: bool
+    versions: dict[str, str]
+    hashes: Hashes
+    date: str
+
+
+class Claim(Part):
+    statement: str
+    not_claimed: list[str]
+
+
+class Report(Part):
+    format: Literal[1]
+    claim: Claim
+    config: Config
+    data: Data
+    plain: Clean
+    defended: Clean
+    certified: ByLocation[Certified]
+    by_class: dict[str, ByLocation[Certified]]
+    by_size: dict[str, ByLocation[Certified]]
+    by_patch: list[PatchPoint]
+    by_coverage: list[CoveragePoint]
+    failures: ByLocation[Failures]
+    provenance: Provenance
+    images: list[ImageResult]
+    objects: list[ObjectResult]
+
+    def miscounts(self) -> Iterator[str]:
+        """Each total that the objects' own verdicts do not add up to."""
+        for location in LOCATIONS:
+            verdicts = [item[location] for item in self.objects]
+            hits, total = verdicts.count(True), len(verdicts) - verdicts.count(None)
+            rate = self.certified[location]
+            if (rate.certified, rate.total) != (hits, total):
+                stated = f"{rate.certified}/{rate.total}"
+                yield f"{location} is {stated}, but the objects give {hits}/{total}"
+
+
+class MalformedReportError(InputError):
+    """The file is there, but is not what `certify` writes."""
+
+
+def read_report(run: Path) -> Report:
+    """`run` is a run's folder, or its report.json."""
+    path = run if run.is_file() else run / REPORT_FILE
+    if not path.is_file():
+        raise InputError(
+            f"{path}: no such file; the run is unfinished, or this is not a run's folder"
+        )
+    with reading(path):
+        content = path.read_bytes()
+    try:
+        return Report.model_validate_json(content, strict=True)
+    except ValidationError as error:
+        raise MalformedReportError(f"{path}: not a report of format 1: {explain(error)}") from error

@@ -1,0 +1,73 @@
+"""The policy file: what a run must reach to pass the gate."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from certify.config import Coverage, FormatOne, PatchText, find_settings
+from certify.defense.settings import Settings
+from certify.files import read_yaml, reading
+from certify.proof.threat import LOCATIONS, Location
+
+
+def _from_percent(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip("% ") + "e-2")  # exact, where dividing by 100 would round
+    return value
+
+
+Rate = Annotated[float, Field(ge=0, le=1), BeforeValidator(_from_percent)]
+Rates = Annotated[dict[Location, Rate], Field(min_length=1)]
+
+
+class Stated(Settings):
+    """A key with no value is an error: it would silently switch a check off."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_blanks(cls, given: Any) -> Any:
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if value is None:
+                raise ValueError(f"{key} has no value")
+        return given
+
+
+class RequiredThreat(Stated):
+    patch: PatchText | None = None
+    min_coverage: Coverage = 0
+    match_class: bool = False
+
+
+class Policy(Stated):
+    format: FormatOne = 1
+    min_certified: dict[Location, Rate] = Field(default_factory=dict)
+    min_certified_by_class: dict[str, Rates] = Field(default_factory=dict)
+    min_precision: Rate | None = None
+    bound: Literal["estimate", "lower"] = "estimate"
+    min_objects: Annotated[int, Field(ge=1)] | None = None
+    threat: RequiredThreat = RequiredThreat()
+    max_drop: Annotated[
+        dict[Location, Rate],
+        BeforeValidator(
+            lambda drop: drop if isinstance(drop, dict) else dict.fromkeys(LOCATIONS, drop)
+        ),
+    ] = Field(default_factory=dict)
+    allow_limit: bool = False
+
+    @model_validator(mode="after")
+    def _sets_a_floor(self) -> Self:
+        if (
+            not (self.min_certified or self.min_certified_by_class or self.max_drop)
+            and self.min_precision is None
+        ):
+            raise ValueError(
+                "the policy sets no floor; give min_certified, "
+                "min_certified_by_class, min_precision or max_drop"
+            )
+        return self
+
+
+def load_policy(source: str) -> Policy:
+    path = find_settings(source)
+    with reading(path):
+        return Policy.model_validate(read_yaml(path) or {})

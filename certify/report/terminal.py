@@ -1,0 +1,54 @@
+"""The report in a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from certify.report import text
+from certify.report.model import Report
+
+
+def say(message: object, style: str = "", error: bool = False) -> None:
+    """Print text as it is: never as markup, and never broken in the middle of a path."""
+    Console(stderr=error).print(Text(text.printable(message), style), soft_wrap=True)
+
+
+def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        title=Text(text.printable(title), "bold"),
+        title_justify="left",
+        min_width=min(len(title), 78),
+    )
+    for column, header in enumerate(headers):
+        table.add_column(header, justify="right" if column else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(text.printable(cell)) for cell in row))
+    Console().print(table)
+
+
+def show_report(report: Report) -> None:
+    for line in (*report.data.notes, text.accounting(report), text.mapping(report), ""):
+        say(line)
+    show_table(
+        "Clean images",
+        ("", "plain", "", "defended", ""),
+        (
+            (name, *plain[:2], *defended[:2])
+            for name, (plain, defended) in text.clean_rows(report).items()
+        ),
+    )
+    show_table(
+        f"Certified recall, patch {report.config.threat.patch}",
+        ("patch location", "recall", "objects", "95% interval"),
+        ((location, *figure) for location, figure in text.certified_rows(report).items()),
+    )
+    say(report.claim.statement)
+    say(
+        "This holds for the defended detector's unfiltered output on the recorded runtime. It "
+        "promises a covering box, not a tight one, and says nothing of false boxes under attack.",
+        "dim",
+    )

@@ -1,0 +1,100 @@
+"""Wording and number formats that all outputs share."""
+
+import re
+from typing import NamedTuple
+
+from certify.proof.threat import LOCATIONS, Location
+from certify.report.model import Certified, Clean, Report
+
+WHERE: dict[Location, str] = {
+    "far": "more than a tenth of the image from the object",
+    "close": "beside the object",
+    "over": "on the object",
+    "anywhere": "at any position",
+}
+# Control codes drive terminals and are illegal in XML; direction overrides disguise a name.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class Figure(NamedTuple):
+    share: str
+    counts: str = ""
+    interval: str = ""
+
+
+def printable(text: object) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "n/a"
+    # Only all may read as 100%, and only none as 0%.
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def figure(hits: int, total: int, interval: tuple[float, float]) -> Figure:
+    if not total:
+        return Figure("n/a", "0/0")
+    return Figure(
+        percent(hits / total),
+        f"{hits}/{total}",
+        f"{percent(interval[0])[:-1]} to {percent(interval[1])}",
+    )
+
+
+def certified_figure(rate: Certified) -> Figure:
+    return figure(rate.certified, rate.total, rate.interval)
+
+
+def certified_rows(report: Report) -> dict[str, Figure]:
+    return {location: certified_figure(report.certified[location]) for location in LOCATIONS}
+
+
+def clean_rows(report: Report) -> dict[str, tuple[Figure, Figure]]:
+    """Each clean measure, for the plain and the defended detector."""
+
+    def measures(clean: Clean) -> dict[str, Figure]:
+        return {
+            "precision": figure(
+                clean.true_boxes, clean.true_boxes + clean.false_boxes, clean.precision_interval
+            ),
+            "recall": figure(clean.true_boxes, report.data.objects, clean.recall_interval),
+            "AP50": Figure(percent(clean.ap50)),
+            "time an image": Figure(f"{clean.seconds_per_image * 1000:,.0f} ms"),
+        }
+
+    plain, defended = measures(report.plain), measures(report.defended)
+    return {name: (plain[name], defended[name]) for name in plain}
+
+
+def precision_cost(report: Report) -> float | None:
+    """In points."""
+    plain, defended = report.plain.precision, report.defended.precision
+    return None if plain is None or defended is None else 100 * (plain - defended)
+
+
+def cost(report: Report) -> str:
+    times = report.defended.seconds_per_image / max(report.plain.seconds_per_image, 1e-9)
+    sentence = f"The defence takes {times:.0f} times as long as the whole-image pass"
+    if (points := precision_cost(report)) is None:
+        return sentence + "."
+    verb = "costs" if points >= 0 else "gains"
+    return f"{sentence}, and {verb} {abs(points):.1f} points of precision."
+
+
+def accounting(report: Report) -> str:
+    data = report.data
+    return (
+        f"Images: {data.images} ({data.background} background, of which {data.missing_labels} "
+        f"without a label file). Objects: {data.objects} counted, {data.ignored} ignored."
+    )
+
+
+def mapping(report: Report) -> str:
+    pairs = report.data.class_mapping.items()
+    same = sum(name == target for name, target in pairs)
+    others = [f"{name} -> {target or '(not counted)'}" for name, target in pairs if name != target]
+    return (
+        "Classes: " + "; ".join([f"{same} with the model's own name"] * bool(same) + others) + "."
+    )

@@ -1,0 +1,87 @@
+"""Running the detector over a dataset, into the evidence store."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from certify.data.dataset import Sample
+from certify.data.images import ImageFile
+from certify.defense.passes import Passes, run_passes, view_passes, whole_pass
+from certify.defense.settings import Defense
+from certify.errors import InputError, ModelError
+from certify.runs.evidence import Evidence
+from certify.runs.record import RunRecord
+from detectors.errors import blaming
+from detectors.protocol import Detector, Pixels
+
+Progress = Callable[[int, int], None]  # done, total
+
+
+def collect(detector: Detector, record: RunRecord, evidence: Evidence, progress: Progress) -> None:
+    """Run every image that the store lacks, then mark the run finished."""
+    evidence.save_record(record)
+    samples, defense = record.dataset.samples, record.config.defense
+    hashes = [ImageFile.read(Path(sample.path)).sha256 for sample in samples]
+    images = dict(zip(hashes, samples, strict=True))
+    missing = {key for key in images if evidence.find(record.pipeline, key) is None}
+    # A hash of a factory's source says nothing of the weights that it loads.
+    if not detector.identity.complete and not all(
+        _reproduces(
+            detector, load_pixels(sample, key), evidence.passes(record.pipeline, key), defense
+        )
+        for key, sample in images.items()
+        if key not in missing
+    ):
+        evidence.discard(record.pipeline)
+        missing = set(images)
+    done = sum(key not in missing for key in hashes)
+    progress(done, len(samples))
+    todo = set(missing)
+    for sample, key in zip(samples, hashes, strict=True):
+        if key in todo:
+            pixels = load_pixels(sample, key)
+            with blaming(f"{record.model} on {sample.path}"):
+                passes = run_passes(detector, pixels, defense)
+                _check_labels(passes, len(detector.names))
+            evidence.save(record.pipeline, key, passes)
+            todo.remove(key)
+        if key in missing:
+            done += 1
+            progress(done, len(samples))
+    finished_at = datetime.now(UTC).isoformat(timespec="seconds")
+    evidence.save_record(
+        record.model_copy(update={"image_hashes": hashes, "finished_at": finished_at})
+    )
+
+
+def load_pixels(sample: Sample, sha256: str) -> Pixels:
+    """Decode the very image that the hash stands for."""
+    file = ImageFile.read(Path(sample.path))
+    if file.sha256 != sha256:
+        raise InputError(f"{sample.path}: the image has changed since the run read it")
+    pixels = file.decode()
+    if pixels.shape[:2] != (sample.height, sample.width):
+        raise InputError(
+            f"{sample.path}: it decodes to {pixels.shape[1]}x{pixels.shape[0]}, "
+            f"but its header says {sample.width}x{sample.height}"
+        )
+    return pixels
+
+
+def _reproduces(detector: Detector, image: Pixels, stored: Passes, defense: Defense) -> bool:
+    """Whether the whole image and its fullest view still give exactly the stored boxes."""
+    seen = stored.seen
+    counts = np.bincount(seen.view, minlength=len(seen.views))
+    fullest = np.argsort(-counts, kind="stable")[:1]
+    with blaming("checking the stored evidence"):
+        again = view_passes(detector, image, seen.views.take(fullest), defense).found
+        whole = whole_pass(detector, image, defense)
+    return whole.equals(stored.whole) and again.equals(seen.found.take(np.isin(seen.view, fullest)))
+
+
+def _check_labels(passes: Passes, classes: int) -> None:
+    labels = np.concatenate([passes.whole.labels, passes.seen.found.labels])
+    if len(unnamed := labels[(labels < 0) | (labels >= classes)]):
+        raise ModelError(f"it returned the label {unnamed[0]}, but `names` has {classes} entries")

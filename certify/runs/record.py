@@ -1,0 +1,89 @@
+"""What a run was asked to do, and what it ran on."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from certify.config import Config
+from certify.data.dataset import Dataset
+from certify.defense.passes import Floors
+from certify.defense.settings import Defense
+from certify.errors import InputError
+from certify.proof.threat import parse_patch
+from detectors.protocol import Identity, versions
+
+# Raise this with any change to how views are planned, cut or decoded, to retire old evidence.
+PIPELINE_REVISION = 1
+
+
+class RunRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    working_folder: str  # `model` may be relative to it
+    names: list[str]
+    identity: Identity
+    config: Config
+    floors: Floors
+    pipeline: str
+    dataset: Dataset  # only the images that the run covers
+    available_images: int
+    limit: int | None
+    classes: list[str] | None
+    pictures: bool
+    version: str
+    image_hashes: list[str] = []
+    finished_at: str | None = None
+
+    def check_answers(self, defense: Defense) -> None:
+        """Refuse a defence whose boxes this run's evidence does not hold."""
+        ran = self.config.defense
+        if (defense.views, defense.lines) != (ran.views, ran.lines):
+            raise InputError(
+                f"the evidence is for views: {ran.views} and lines: {ran.lines}, but the config "
+                f"means views: {defense.views} and lines: {defense.lines}. "
+                "Set those keys, or run again"
+            )
+        for key, floor in (
+            ("base_threshold", self.floors.whole),
+            ("inner_threshold", self.floors.view),
+            ("edge_threshold", self.floors.view),
+        ):
+            if (threshold := getattr(defense, key)) < floor:
+                raise InputError(
+                    f"{key} {threshold:g} is below the evidence, which keeps boxes above "
+                    f"{floor:g}; run again with this config"
+                )
+
+
+def pipeline_key(identity: Identity, names: list[str], defense: Defense) -> str:
+    """Equal keys and equal image bytes give equal passes."""
+    return digest(
+        [
+            PIPELINE_REVISION,
+            asdict(identity),
+            names,
+            versions("pillow"),
+            defense.views,
+            defense.lines,
+            asdict(Floors.under(defense)),
+        ]
+    )
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def check_patch_fits(config: Config, dataset: Dataset) -> None:
+    patch = parse_patch(config.threat.patch)
+    for sample in dataset.samples:
+        width, height = patch.size(sample.width, sample.height)
+        if width > sample.width or height > sample.height:
+            raise InputError(
+                f"{sample.path}: the patch {patch} ({width}x{height} pixels) is larger than "
+                f"the image ({sample.width}x{sample.height})"
+            )
