@@ -10,6 +10,7 @@ from certify import __version__
 from certify.config import ConfigSource, load_config
 from certify.data.classes import match_classes
 from certify.data.formats import AnyPath, read_dataset
+from certify.defense.detector import GuardSource, as_guard
 from certify.defense.passes import Floors
 from certify.errors import InputError
 from certify.report.derive import derive
@@ -18,7 +19,7 @@ from certify.report.outputs import remove_outputs, write_outputs
 from certify.runs.collect import Progress, collect
 from certify.runs.evidence import open_evidence
 from certify.runs.folder import holding
-from certify.runs.record import RunRecord, check_patch_fits, pipeline_key
+from certify.runs.record import RunRecord, check_patch_fits, guard_key, pipeline_key
 from detectors.loading import Model, as_detector, load
 from detectors.protocol import Precision
 
@@ -30,6 +31,7 @@ def run(
     split: str | None = None,
     images: AnyPath | None = None,
     config: ConfigSource = None,
+    guard: GuardSource = None,
     patch: str | None = None,
     classes: Sequence[str] | None = None,
     limit: int | None = None,
@@ -43,12 +45,13 @@ def run(
 
     Images whose evidence `out` already holds are not run again.
     """
-    settings = load_config(config).with_patch(patch)
+    settings = load_config(config).for_report(patch)
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
     available = read_dataset(data, split, images)
     dataset = replace(available, samples=available.samples[:limit])
     check_patch_fits(settings, dataset)
+    watcher = as_guard(guard, settings.defense, device)
     if isinstance(model, str | os.PathLike):
         detector = load(model, precision, device)
     elif precision != "fp32" or device is not None:
@@ -65,6 +68,8 @@ def run(
         config=settings,
         floors=Floors.under(settings.defense),
         pipeline=pipeline_key(detector.identity, detector.names, settings.defense),
+        guard=watcher.identity if watcher else None,
+        guard_key=guard_key(watcher.identity) if watcher else "",
         dataset=dataset,
         available_images=len(available.samples),
         limit=limit,
@@ -77,7 +82,7 @@ def run(
     with holding(folder), open_evidence(folder, create=True) as evidence:
         # If this run stops early, no earlier report may be left to pass a gate.
         remove_outputs(folder)
-        collect(detector, record, evidence, progress)
+        collect(detector, watcher, record, evidence, progress)
         record = evidence.record()
         report = derive(evidence, record, settings, record.classes)
         write_outputs(folder, report, record.dataset if pictures else None)
@@ -96,7 +101,7 @@ def rederive(
     folder = Path(run).expanduser()
     with open_evidence(folder) as evidence, holding(folder):
         record = evidence.record()
-        settings = load_config(record.config if config is None else config).with_patch(patch)
+        settings = load_config(record.config if config is None else config).for_report(patch)
         report = derive(evidence, record, settings, _as_list(classes) or record.classes)
         if pictures is not None and pictures != record.pictures:
             # Remembered, so that a later report does not bring confidential pictures back.

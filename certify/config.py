@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
+from certify.defense.guard.recipe import Recipe
 from certify.defense.settings import Defense, Settings
 from certify.errors import InputError
 from certify.files import read_yaml, reading
@@ -17,6 +18,22 @@ from certify.proof.threat import parse_patch
 FormatOne = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
 PatchText = Annotated[str, AfterValidator(lambda text: str(parse_patch(text)))]
 Coverage = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _from_percent(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip("% ") + "e-2")  # exact, where dividing by 100 would round
+    return value
+
+
+Rate = Annotated[float, Field(ge=0, le=1), BeforeValidator(_from_percent)]
+
+
+def parse_rate(text: str, option: str) -> float:
+    """Read `5%` or `0.05`."""
+    with reading(option):
+        rate: float = TypeAdapter(Rate).validate_python(text)
+    return rate
 
 
 class Threat(Settings):
@@ -30,6 +47,7 @@ class Config(Settings):
     threat: Threat = Threat()
     # From a class of the data to one of the model, or to None to ignore its objects.
     class_map: dict[str, str | None] = Field(default_factory=dict)
+    guard_training: Recipe | None = Field(default=None, exclude=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -38,12 +56,13 @@ class Config(Settings):
             return given
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
 
-    def with_patch(self, patch: str | None) -> "Config":
-        if patch is None:
-            return self
+    def for_report(self, patch: str | None) -> "Config":
+        """With `--patch` applied, and without what only training reads."""
         with reading("--patch"):
-            threat = self.threat.model_copy(update={"patch": str(parse_patch(patch))})
-        return self.model_copy(update={"threat": threat})
+            threat = self.threat.model_copy(
+                update={"patch": str(parse_patch(self.threat.patch if patch is None else patch))}
+            )
+        return self.model_copy(update={"threat": threat, "guard_training": None})
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)

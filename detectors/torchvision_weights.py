@@ -1,21 +1,16 @@
 """Building a torchvision detector from published weights or from a user's checkpoint."""
 
-import argparse
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from torchvision import models
 from torchvision.ops import FrozenBatchNorm2d
 
+from detectors.checkpoints import State, read_checkpoint, unwrap
 from detectors.errors import ModelError
 
-State = dict[str, torch.Tensor]
-
-_STATE_KEYS = ("model", "state_dict", "model_state_dict", "model_state", "net")
 _NAME_KEYS = ("names", "classes", "class_names", "categories")
 # With COCO weights, these builders freeze their norm layers and set eps to 0.
 _ZERO_EPS = {
@@ -42,8 +37,8 @@ def build(name: str, weights: str) -> tuple[Any, list[str]]:
     path = Path(weights).expanduser()
     if not path.is_file():
         raise ModelError(f"no such file, and not one of {', '.join(published.__members__)}")
-    checkpoint = _read(path)
-    state = _unwrap(checkpoint)
+    checkpoint = read_checkpoint(path)
+    state = unwrap(checkpoint, "backbone.")
     count = _class_count(name, state)
     model = models.get_model(name, weights=None, weights_backbone=None, num_classes=count)
     if not any(
@@ -60,37 +55,6 @@ def build(name: str, weights: str) -> tuple[Any, list[str]]:
     if len(names) != count:
         raise ModelError(f"the head has {count} classes, but {len(names)} are named")
     return model, names
-
-
-def _read(path: Path) -> Any:
-    if path.suffix == ".safetensors":
-        return safetensors.torch.load_file(path)
-    try:
-        # torchvision's own training script saves its arguments beside the weights.
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise ModelError(
-            "the file holds more than weights, or is damaged; save it with "
-            "torch.save(model.state_dict(), FILE)"
-        ) from error
-
-
-def _unwrap(checkpoint: Any) -> State:
-    if isinstance(checkpoint, Mapping):
-        for wrapper in _STATE_KEYS:
-            if isinstance(checkpoint.get(wrapper), Mapping):
-                return _unwrap(checkpoint[wrapper])
-        # DataParallel, torch.compile and Lightning each put a prefix on every key.
-        prefixes = {
-            key.partition("backbone.")[0] for key in map(str, checkpoint) if "backbone." in key
-        }
-        if len(prefixes) == 1:
-            (prefix,) = prefixes
-            return {key.removeprefix(prefix): value for key, value in checkpoint.items()}
-    raise ModelError(
-        f"found no single detector's weights at the top or under {', '.join(_STATE_KEYS)}"
-    )
 
 
 def _class_count(name: str, state: State) -> int:

@@ -16,7 +16,7 @@ def demo(
 ) -> None:
     """Certify a pretrained detector on two photos."""
     from certify import api
-    from certify.cli.progress import progress_bar
+    from certify.cli.progress import progress_bars
     from certify.report.terminal import say, show_report
     from certify.runs.demo import LABEL_SCORE, label_photos
     from detectors import load
@@ -28,9 +28,9 @@ def demo(
     )
     detector = load(model, precision)
     labels = label_photos(detector, out / "photos")
-    with progress_bar("images") as progress:
+    with progress_bars() as bar:
         result = api.run(
-            detector, labels, config={"defense": {"lines": lines}}, out=out, progress=progress
+            detector, labels, config={"defense": {"lines": lines}}, out=out, progress=bar("images")
         )
     show_report(result)
     say(f"Report: {out / 'report.html'}")

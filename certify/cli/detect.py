@@ -12,6 +12,7 @@ def detect(
         Path, Argument(metavar="SOURCE", help="An image, a folder of images or a video.")
     ],
     config: options.Config = None,
+    guard: options.Guard = None,
     precision: options.Precision = "fp32",
     device: options.Device = None,
     out: Annotated[
@@ -19,9 +20,9 @@ def detect(
     ] = None,
 ) -> None:
     """Run the defended detector; write annotated pictures or video, and COCO-format results."""
-    from certify.cli.progress import progress_bar
+    from certify.cli.progress import progress_bars
     from certify.config import load_config
-    from certify.defense.detector import DefendedDetector
+    from certify.defense.detector import DefendedDetector, as_guard
     from certify.report.terminal import say
     from certify.runs.footage import check_source, detect_all
     from detectors import load
@@ -29,12 +30,15 @@ def detect(
     folder = out or Path("reports", f"detect-{source.resolve().stem}")
     settings = load_config(config)
     check_source(source, folder)
-    detector = DefendedDetector(load(model, precision, device), settings)
-    with progress_bar("images") as progress:
-        results = detect_all(detector, source, folder, progress)
+    watcher = as_guard(guard, settings.defense, device)
+    detector = DefendedDetector(load(model, precision, device), settings, watcher)
+    with progress_bars() as bar:
+        results = detect_all(detector, source, folder, bar("images"))
     recovered = sum(box["recovered"] for box in results.boxes)
     say(
         f"Images: {len(results.images)}. Boxes: {len(results.boxes)}, of which "
         f"{recovered} recovered from views."
     )
+    if watcher:
+        say(f"Alerts: {sum(image['alert'] for image in results.images)}.")
     say(f"Results: {folder / 'results.json'}")

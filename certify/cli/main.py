@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from certify import __version__
-from certify.cli import data, demo, detect, gate, report, run, verify
+from certify.cli import data, demo, detect, gate, guard, report, run, verify
 
 COULD_NOT_EVALUATE = 2
 
@@ -27,6 +27,7 @@ for command in (
     detect.detect,
 ):
     app.command()(command)
+app.add_typer(guard.app, name="guard")
 
 
 def _show_version(wanted: bool) -> None:

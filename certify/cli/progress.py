@@ -1,8 +1,9 @@
-"""A progress bar with the time left."""
+"""Progress bars with the time left."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from time import monotonic
 
 from rich.console import Console
@@ -10,12 +11,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 
+Update = Callable[[int, int | None], None]  # done, total
+
 
 @contextmanager
-def progress_bar(unit: str) -> Iterator[Callable[[int, int | None], None]]:
-    """The first report is where the work starts from; it does not count towards the speed."""
+def progress_bars() -> Iterator[Callable[[str], Update]]:
+    """Yields a function that starts a bar, whose first update is where the work resumes."""
     console = Console(stderr=True)
-    columns = unit, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
     with Progress(
         *columns,
         console=console,
@@ -23,15 +26,17 @@ def progress_bar(unit: str) -> Iterator[Callable[[int, int | None], None]]:
         refresh_per_second=2,
         speed_estimate_period=600,
         disable=not console.is_terminal,
-    ) as bar:
+    ) as bars:
         logged = monotonic()
 
-        def update(done: int, total: int | None) -> None:
+        def update(unit: str, done: int, total: int | None) -> None:
             nonlocal logged
-            if not bar.tasks:
-                bar.add_task(unit, total=total, completed=done)
-            task = bar.tasks[0]
-            bar.update(task.id, completed=done, total=total)
+            if not bars.tasks or bars.tasks[0].description != unit:
+                for finished in bars.task_ids:
+                    bars.remove_task(finished)
+                bars.add_task(unit, total=total, completed=done)
+            (task,) = bars.tasks
+            bars.update(task.id, completed=done, total=total)
             # A CI log cannot redraw a bar, and must not fall silent for an hour.
             if not console.is_terminal and monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
                 logged = monotonic()
@@ -42,4 +47,4 @@ def progress_bar(unit: str) -> Iterator[Callable[[int, int | None], None]]:
                 )
                 console.print(f"{done}/{total or '?'} {unit}{left}", highlight=False)
 
-        yield update
+        yield lambda unit: partial(update, unit)

@@ -12,6 +12,7 @@ def run(
     split: options.Split = None,
     images: options.Images = None,
     config: options.Config = None,
+    guard: options.Guard = None,
     patch: options.Patch = None,
     classes: options.Classes = None,
     limit: options.Limit = None,
@@ -26,17 +27,18 @@ def run(
 ) -> None:
     """Certify a detector on a dataset. Repeat the command to resume."""
     from certify import api
-    from certify.cli.progress import progress_bar
+    from certify.cli.progress import progress_bars
     from certify.report.terminal import say, show_report
 
     folder = out or api.default_folder(model, data, split)
-    with progress_bar("images") as progress:
+    with progress_bars() as bar:
         result = api.run(
             model,
             data,
             split=split,
             images=images,
             config=config,
+            guard=guard,
             patch=patch,
             classes=classes,
             limit=limit,
@@ -44,7 +46,7 @@ def run(
             device=device,
             out=folder,
             pictures=not no_images,
-            progress=progress,
+            progress=bar("images"),
         )
     show_report(result)
     say(f"Report: {folder / 'report.html'}")

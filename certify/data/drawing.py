@@ -30,7 +30,8 @@ def draw(pixels: Pixels, marks: Iterable[Mark]) -> Pixels:
     font = ImageFont.load_default(13 * unit)
     for (x1, y1, x2, y2), caption, colour in marks:
         pen.rectangle((x1, y1, x2, y2), outline=colour, width=2 * unit)
-        caption = " ".join(caption.split())[:60]
+        if not (caption := " ".join(caption.split())[:60]):
+            continue
         width, height = font.getlength(caption) + 4 * unit, 16 * unit
         x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)
         pen.rectangle((x, y, x + width, y + height), fill=colour)

@@ -23,14 +23,21 @@ _FINDERS = (yolo.find, coco.find, cvat.find, kitti.find, voc.find, darknet.find)
 _VALIDATION = re.compile(r"(?i)val(id(ation)?)?\d*")
 
 
-def read_dataset(data: AnyPath, split: str | None = None, images: AnyPath | None = None) -> Dataset:
+def read_dataset(
+    data: AnyPath,
+    split: str | None = None,
+    images: AnyPath | None = None,
+    for_training: bool = False,
+) -> Dataset:
     notes: list[str] = []
     picture_folder = Path(images).expanduser() if images else None
     with reading(os.fspath(data)):
         if picture_folder and not picture_folder.is_dir():
             raise InputError(f"{images}: no such folder")
         source = _recognise(Path(data).expanduser())
-        chosen = _choose_split(source, split, notes)
+        # The validation split must stay unseen, since `run` takes it by default.
+        wanted = "train" if for_training and not split and len(source.splits) > 1 else split
+        chosen = _choose_split(source, wanted, notes)
         listing = source.splits[chosen](picture_folder)
     if not listing.entries:
         raise InputError(

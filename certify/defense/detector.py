@@ -1,25 +1,38 @@
 """The detector to deploy."""
 
+import os
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
+
 import numpy as np
 
 from certify.config import ConfigSource, load_config
+from certify.defense.guard.explainer import alert_boxes
 from certify.defense.merge import Defended, merge
 from certify.defense.passes import run_passes
+from certify.defense.settings import Defense
 from certify.errors import InputError
 from detectors.loading import Model, as_detector
 from detectors.protocol import Pixels
+
+if TYPE_CHECKING:
+    from certify.defense.guard.guard import Guard
+
+GuardSource: TypeAlias = "Guard | str | os.PathLike[str] | None"
 
 
 class DefendedDetector:
     """A detector inside the defence. Certificates are about this object's output, unfiltered.
 
     `config` is a file, a shipped config's name, a mapping or None for the defaults.
+    `guard` is the file that `certify guard train` wrote.
     """
 
-    def __init__(self, detector: Model, config: ConfigSource = None, guard: None = None) -> None:
-        if guard is not None:
-            raise InputError("this release has no objectness guard")
+    def __init__(
+        self, detector: Model, config: ConfigSource = None, guard: GuardSource = None
+    ) -> None:
         self.defense = load_config(config).defense
+        self.guard = as_guard(guard, self.defense)
         self.detector = as_detector(detector)
         self.names = self.detector.names
 
@@ -30,5 +43,22 @@ class DefendedDetector:
             raise InputError(
                 f"expected an H x W x 3 uint8 RGB array, got {image.dtype} {image.shape}"
             )
-        passes = run_passes(self.detector, np.ascontiguousarray(image), self.defense)
-        return merge(passes.whole, passes.seen, self.defense)
+        image = np.ascontiguousarray(image)
+        passes = run_passes(self.detector, image, self.defense)
+        output = merge(passes.whole, passes.seen, self.defense)
+        if self.guard is None:
+            return output
+        return replace(
+            output,
+            alert_boxes=alert_boxes(self.guard(image), output.boxes, self.guard.identity.info.rule),
+        )
+
+
+def as_guard(guard: GuardSource, defense: Defense, device: str | None = None) -> "Guard | None":
+    if guard is None and defense.views == "none":
+        raise InputError("views: none leaves only the guard, so it needs --guard")
+    if isinstance(guard, str | os.PathLike):
+        from certify.defense.guard.guard import Guard
+
+        return Guard(guard, device)
+    return guard

@@ -1,12 +1,12 @@
 """From every pass's boxes to the defence's output: admit, prune, cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from certify.defense.settings import Defense
 from certify.defense.views import Side, ViewBoxes
-from detectors.boxes import Flags, Ints, area, intersection
+from detectors.boxes import Boxes, Flags, Ints, area, intersection
 from detectors.detections import Detections
 
 LINK_RADIUS = 0.1
@@ -19,7 +19,12 @@ class Defended(Detections):
     """The defence's output: the base boxes, then those `recovered` from views."""
 
     recovered: Flags
-    alert: bool = False
+    alert_boxes: Boxes = field(default_factory=lambda: np.empty((0, 4)))
+
+    @property
+    def alert(self) -> bool:
+        """Whether the guard saw objectness that no box explains."""
+        return len(self.alert_boxes) > 0
 
 
 def merge(whole: Detections, seen: ViewBoxes, defense: Defense) -> Defended:

@@ -15,7 +15,7 @@ class Settings(BaseModel):
 
 
 class Defense(Settings):
-    views: Literal["crop", "mask"] = "crop"
+    views: Literal["crop", "mask", "none"] = "crop"
     lines: Annotated[int, Field(ge=1, le=MAX_LINES)] = 20
     base_threshold: Share = 0.25
     inner_threshold: Share = 0.6

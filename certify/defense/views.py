@@ -78,7 +78,7 @@ class ViewBoxes:
 def plan_views(width: int, height: int, defense: Defense, grids: tuple[Grid, Grid] | None) -> Views:
     """The views of an image. They follow from its size, never from its content."""
     planned = []
-    for axis, length in enumerate((width, height)):
+    for axis, length in enumerate((width, height) if defense.views != "none" else ()):
         if defense.views == "mask":
             step = math.ceil(length / (defense.lines + 1))
             cuts = step * np.arange(1, defense.lines + 1)

@@ -5,6 +5,8 @@ A position is the patch's top-left corner. A set of positions is a rectangle
 Every argument has one row an object, so one call serves a whole dataset.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from detectors.boxes import Boxes, Ints
@@ -31,10 +33,14 @@ def location_bounds(objects: Boxes, image_wh: Ints, patch_wh: Ints) -> tuple[Int
 
 def verdicts(lines: Ints, objects: Boxes, image_wh: Ints, patch_wh: Ints) -> Ints:
     """CERTIFIED, NOT_CERTIFIED or NO_POSITION for each object and each of `LOCATIONS`."""
-    bounds = location_bounds(objects, image_wh, patch_wh)
     unwitnessed = unwitnessed_positions(lines, patch_wh)
-    positions = _count_by_location(*bounds)
-    unsafe = _count_by_location(*(common(bound, unwitnessed) for bound in bounds))
+    bounds = location_bounds(objects, image_wh, patch_wh)
+    return decide(bounds, lambda positions: _count(common(positions, unwitnessed)))
+
+
+def decide(bounds: tuple[Ints, Ints, Ints], count_unsafe: Callable[[Ints], Ints]) -> Ints:
+    """A location is certified when it has positions, and none of them is unsafe."""
+    positions, unsafe = _by_location(*map(_count, bounds)), _by_location(*map(count_unsafe, bounds))
     return np.where(positions == 0, NO_POSITION, np.where(unsafe == 0, CERTIFIED, NOT_CERTIFIED))
 
 
@@ -42,6 +48,10 @@ def common(a: Ints, b: Ints) -> Ints:
     return np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])])
 
 
-def _count_by_location(*bounds: Ints) -> Ints:
-    over, near, everywhere = (np.maximum(b[:, 2:] - b[:, :2] + 1, 0).prod(axis=1) for b in bounds)
+def _count(positions: Ints) -> Ints:
+    counts: Ints = np.maximum(positions[:, 2:] - positions[:, :2] + 1, 0).prod(axis=1)
+    return counts
+
+
+def _by_location(over: Ints, near: Ints, everywhere: Ints) -> Ints:
     return np.stack([everywhere - near, near - over, over, everywhere], axis=1)

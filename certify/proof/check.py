@@ -4,9 +4,10 @@ It shares no code with the certifier, so that a fault in one shows as a disagree
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 from certify.defense.settings import Defense
 
@@ -38,31 +39,42 @@ class Case:
         may_be_lost = (1 - Fraction(self.defense.prune_threshold)) * _area(box)
         return inside - may_be_lost > Fraction(self.min_coverage) * _area(self.box)
 
-    def verdicts(self, cuts: Iterable[tuple[str, int]]) -> dict[str, bool | None]:
-        """`cuts` are the hidden side and line of each witness's view."""
-        every = [
+    def verdicts(self, exposes: Callable[[str], bool]) -> dict[str, bool | None]:
+        """`exposes` says whether a location has a position that no proof covers."""
+        every = self.unwitnessed([])
+        return {at: not exposes(at) if self.reaches(every, at) else None for at in self._rings}
+
+    def unwitnessed(self, cuts: Iterable[tuple[str, int]]) -> list[range]:
+        """The x and y of the positions left, given the hidden side and line of each witness."""
+        unsafe = [
             range(1 - patch, side)
             for patch, side in zip(self.patch_size, self.image_size, strict=True)
         ]
-        unsafe = list(every)
         for hidden, line in cuts:
             axis = _SIDES.index(hidden) % 2
             if hidden in ("left", "top"):
-                seen = range(line - self.patch_size[axis] + 1, every[axis].stop)
+                seen = range(line - self.patch_size[axis] + 1, unsafe[axis].stop)
             else:
-                seen = range(every[axis].start, line)
+                seen = range(unsafe[axis].start, line)
             unsafe[axis] = _both(unsafe[axis], seen)
+        return unsafe
+
+    def reaches(self, positions: list[range], location: str) -> bool:
+        """Whether any of the positions belongs to the location."""
+        outer, inner = self._rings[location]
+        within = list(map(_both, positions, outer))
+        return all(within) and list(map(_both, within, inner)) != within
+
+    @cached_property
+    def _rings(self) -> dict[str, tuple[list[range], list[range]]]:
+        """Each location is what lies in the first set of positions and not in the second."""
+        every, nowhere = self.unwitnessed([]), [range(0), range(0)]
         over, near = self._touching(Fraction(0)), self._touching(Fraction(1, 10))
-        nowhere = [range(0), range(0)]
-        rings = {
+        return {
             "far": (every, near),
             "close": (near, over),
             "over": (over, nowhere),
             "anywhere": (every, nowhere),
-        }
-        return {
-            location: not _reaches(unsafe, *ring) if _reaches(every, *ring) else None
-            for location, ring in rings.items()
         }
 
     def _touching(self, growth: Fraction) -> list[range]:
@@ -72,12 +84,6 @@ class Case:
             high = math.floor(math.floor(self.box[axis + 2]) + growth * side)
             ranges.append(range(low - patch, high + 1))
         return ranges
-
-
-def _reaches(positions: list[range], outer: list[range], inner: list[range]) -> bool:
-    """Whether any of the positions is in `outer` but not in `inner`."""
-    within = list(map(_both, positions, outer))
-    return all(within) and list(map(_both, within, inner)) != within
 
 
 def _both(a: range, b: range) -> range:

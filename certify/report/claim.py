@@ -29,9 +29,12 @@ def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Ce
         if data.classes
         else ""
     )
+    pipeline = (
+        "no masking" if defense.views == "none" else f"{defense.views} views, {defense.lines} lines"
+    )
     statement = (
-        f"With {provenance.model} inside the masking defence ({defense.views} views, "
-        f"{defense.lines} lines; {provenance.runtime}, precision {provenance.precision}), "
+        f"With {provenance.model} inside the defence ({pipeline}; {provenance.runtime}, "
+        f"precision {provenance.precision}), "
         f"{anywhere.certified} of the {anywhere.total} labelled objects{counted} in {images} "
         f"image{'s' * (data.available_images > 1)} of {data.source} stay detected under "
         f"{size}, whatever it holds and wherever "
@@ -50,3 +53,15 @@ def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Ce
         "No compliance with any standard. This report is evidence for a reviewer.",
     ]
     return Claim(statement=statement, not_claimed=not_claimed)
+
+
+def guard_promise(config: Config) -> str:
+    if config.threat.min_coverage:
+        return (
+            "The guard certifies nothing where min_coverage is above 0; combined is masking alone."
+        )
+    return (
+        "With the guard the promise is weaker: some output box, of any class, overlaps the "
+        "object, or there is an alert. Alone is the guard without masking; combined means that "
+        "every patch position is safe by one proof or the other."
+    )

@@ -2,22 +2,24 @@
 
 from collections import Counter
 from fractions import Fraction
+from itertools import zip_longest
 from typing import get_args
 
 import numpy as np
 
 from certify.config import Config
 from certify.data.classes import ClassMatch, match_classes
+from certify.defense.guard.recipe import GuardIdentity
 from certify.proof.certificate import CERTIFIED, NO_POSITION, verdicts
 from certify.proof.threat import LOCATIONS, Patch, SharePatch, parse_patch
 from certify.report import model
-from certify.report.claim import state_claim
+from certify.report.claim import guard_promise, state_claim
 from certify.report.failures import explain_failures
 from certify.report.intervals import interval
 from certify.runs.assess import Assessment, assess
 from certify.runs.evidence import Evidence
 from certify.runs.metrics import Tally
-from certify.runs.record import RunRecord, check_patch_fits, digest
+from certify.runs.record import RunRecord, check_patch_fits, digest, short_hash
 from detectors.boxes import Flags, Ints, area
 
 _PLOTTED_SHARES = [
@@ -36,8 +38,8 @@ def derive(
     table = _Objects(found, record)
     patch = parse_patch(config.threat.patch)
     decided = table.verdicts(patch)
-    certified = table.rates(decided, np.ones(len(decided), bool))
-    names, areas = np.array(found.name, object), area(table.boxes)
+    certified = table.rates(decided)
+    areas = area(table.boxes)
     data, provenance = _data(record, match, classes, found), _provenance(record, config, found)
     seconds = np.array(found.seconds)
     per_image = np.bincount(table.image, minlength=data.images)
@@ -49,10 +51,8 @@ def derive(
         plain=_clean(found.plain, per_image, float(np.median(seconds[:, 0]))),
         defended=_clean(found.defended, per_image, float(np.median(seconds.sum(axis=1)))),
         certified=certified,
-        by_class={
-            name: table.rates(decided, names == name)
-            for name, _ in Counter(found.name).most_common()
-        },
+        guard=_guard(record.guard, found, table, config) if record.guard else None,
+        by_class=table.rates_by_class(decided),
         by_size={
             size: table.rates(decided, (areas >= low) & (areas < high))
             for size, (low, high) in _SIZES.items()
@@ -74,7 +74,7 @@ def derive(
             table.patch_wh(patch),
         ),
         provenance=provenance,
-        images=_images(record, per_image),
+        images=_images(record, found, per_image),
         objects=_objects(record, found, decided),
     )
 
@@ -84,6 +84,7 @@ class _Objects:
 
     def __init__(self, found: Assessment, record: RunRecord) -> None:
         self._sizes = [(sample.width, sample.height) for sample in record.dataset.samples]
+        self._names = np.array(found.name, object)
         self.image = np.array(found.image)
         self.boxes = np.array(found.box)
         self.lines = np.concatenate(found.lines)
@@ -99,7 +100,13 @@ class _Objects:
             self.lines[:, coverage_level], self.boxes, self.image_wh, self.patch_wh(patch)
         )
 
-    def rates(self, decided: Ints, rows: Flags) -> model.ByLocation[model.Certified]:
+    def rates_by_class(self, decided: Ints) -> dict[str, model.ByLocation[model.Certified]]:
+        commonest_first = Counter(self._names).most_common()
+        return {name: self.rates(decided, self._names == name) for name, _ in commonest_first}
+
+    def rates(
+        self, decided: Ints, rows: Flags | slice = slice(None)
+    ) -> model.ByLocation[model.Certified]:
         rates = {}
         image = self.image[rows]
         for location, verdict in zip(LOCATIONS, decided[rows].T, strict=True):
@@ -112,6 +119,28 @@ class _Objects:
                 interval=interval(hits, totals),
             )
         return model.ByLocation[model.Certified](**rates)
+
+
+def _guard(
+    guard: GuardIdentity, found: Assessment, table: _Objects, config: Config
+) -> model.GuardResult:
+    alerts = np.array([image.alert for image in found.guard], np.int64)
+    combined = np.concatenate([image.combined for image in found.guard])
+    return model.GuardResult(
+        statement=guard_promise(config),
+        false_alert_rate=alerts.mean(),
+        false_alerts=alerts.sum(),
+        false_alert_interval=interval(alerts, np.ones_like(alerts)),
+        alone=table.rates(np.concatenate([image.alone for image in found.guard])),
+        combined=table.rates(combined),
+        combined_by_class=table.rates_by_class(combined),
+        seconds_per_image=np.median([image.seconds for image in found.guard]),
+        source=guard.source,
+        sha256=guard.sha256,
+        network=guard.info.network,
+        rule=guard.info.rule,
+        runtime=guard.runtime,
+    )
 
 
 def _share(hits: int, total: int) -> float | None:
@@ -160,7 +189,23 @@ def _data(
             if name in match.counted or labelled[name]
         },
         notes=dataset.notes,
+        overlaps=_overlaps(record),
     )
+
+
+def _overlaps(record: RunRecord) -> list[str]:
+    uses = {
+        "train or calibrate the guard": set(record.guard.info.seen_images if record.guard else ())
+    }
+    counts = {
+        use: sum(short_hash(key) in seen for key in record.image_hashes)
+        for use, seen in uses.items()
+    }
+    return [
+        f"{count} of these images were used to {use}, so the figures flatter it."
+        for use, count in counts.items()
+        if count
+    ]
 
 
 def _provenance(record: RunRecord, config: Config, found: Assessment) -> model.Provenance:
@@ -184,7 +229,8 @@ def _provenance(record: RunRecord, config: Config, found: Assessment) -> model.P
     )
 
 
-def _images(record: RunRecord, objects: Ints) -> list[model.ImageResult]:
+def _images(record: RunRecord, found: Assessment, objects: Ints) -> list[model.ImageResult]:
+    alerts = [image.alert for image in found.guard]
     return [
         model.ImageResult(
             name=sample.name,
@@ -197,21 +243,28 @@ def _images(record: RunRecord, objects: Ints) -> list[model.ImageResult]:
             else "evaluated"
             if count
             else "background",
+            alert=alert,
         )
-        for sample, sha256, count in zip(
-            record.dataset.samples, record.image_hashes, objects.tolist(), strict=True
+        for sample, sha256, count, alert in zip_longest(
+            record.dataset.samples, record.image_hashes, objects.tolist(), alerts
         )
     ]
 
 
 def _objects(record: RunRecord, found: Assessment, decided: Ints) -> list[model.ObjectResult]:
     sides = get_args(model.SideName)
+    guarded = [
+        {"alone": _by_name(alone), "combined": _by_name(combined)}
+        for image in found.guard
+        for alone, combined in zip(image.alone.tolist(), image.combined.tolist(), strict=True)
+    ]
     return [
         model.ObjectResult.model_validate(
             {
                 "image": record.dataset.samples[found.image[row]].name,
                 "class": found.name[row],
                 "box": found.box[row],
+                "guard": guarded[row] if guarded else None,
                 "found_clean": found.found_clean[row],
                 "witnesses": [
                     {
@@ -224,10 +277,14 @@ def _objects(record: RunRecord, found: Assessment, decided: Ints) -> list[model.
                     for side, line, box, score, label in found.witnesses[row]
                 ],
             }
-            | {
-                location: None if verdict == NO_POSITION else verdict == CERTIFIED
-                for location, verdict in zip(LOCATIONS, verdict_row, strict=True)
-            }
+            | _by_name(verdict_row)
         )
         for row, verdict_row in enumerate(decided.tolist())
     ]
+
+
+def _by_name(verdicts: list[int]) -> dict[str, bool | None]:
+    return {
+        at: None if verdict == NO_POSITION else verdict == CERTIFIED
+        for at, verdict in zip(LOCATIONS, verdicts, strict=True)
+    }

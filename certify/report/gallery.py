@@ -60,10 +60,10 @@ def _varied(items: list[ObjectResult]) -> list[ObjectResult]:
     kinds: dict[object, list[ObjectResult]] = {}
     for item in items:
         kinds.setdefault((item.close, item.found_clean, bool(item.witnesses)), []).append(item)
-    spaced = [
-        kind[:: max(1, len(kind) // CARDS_A_GROUP)][:CARDS_A_GROUP] for kind in kinds.values()
-    ]
-    return [item for turn in zip_longest(*spaced) for item in turn if item][:CARDS_A_GROUP]
+    spaced = [kind[:: max(1, len(kind) // (2 * CARDS_A_GROUP))] for kind in kinds.values()]
+    turns = [item for turn in zip_longest(*spaced) for item in turn if item]
+    one_an_image = list({item.image: item for item in turns}.values())
+    return (one_an_image if len(one_an_image) >= CARDS_A_GROUP else turns)[:CARDS_A_GROUP]
 
 
 def _card(item: ObjectResult, image: ImageResult, sample: Sample | None, report: Report) -> Card:

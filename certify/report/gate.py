@@ -84,6 +84,23 @@ def _floors(report: Report, policy: Policy) -> Iterator[Check]:
             (f"certified {at}, {name}", report.by_class[name][at], floor)
             for at, floor in floors.items()
         ]
+    if policy.guard:
+        if not (guard := report.guard):
+            raise InputError("the policy has a guard section, but the run was made without --guard")
+        slices += [
+            (f"guard alone {at}", guard.alone[at], floor)
+            for at, floor in policy.guard.min_alone.items()
+        ]
+        slices += [
+            (f"combined {at}", guard.combined[at], floor)
+            for at, floor in policy.guard.min_combined.items()
+        ]
+        if (most := policy.guard.max_false_alert_rate) is not None:
+            cautious = policy.bound == "lower"
+            value = guard.false_alert_interval[1] if cautious else guard.false_alert_rate
+            counts = f"{guard.false_alerts}/{report.data.images}"
+            found = f"{'upper end ' * cautious}{percent(value)} ({counts})"
+            yield Check("false alerts", found, f"at most {most * 100:g}%", value <= most)
     for name, rate, floor in slices:
         yield _floor(name, rate.certified, rate.total, rate.interval[0], floor, policy)
     if policy.min_precision is not None:

@@ -24,6 +24,8 @@ def render_markdown(report: Report) -> str:
             ((name, *map(_in_one_cell, pair)) for name, pair in text.clean_rows(report).items()),
         ),
         _escape(f"{text.cost(report)} {text.accounting(report)}"),
+        *map(_escape, report.data.overlaps),
+        *_guard_blocks(report),
         "### Not claimed",
         "\n".join(f"- {_escape(limit)}" for limit in report.claim.not_claimed),
         f"<details><summary>By class ({len(classes)} of {len(report.by_class)})</summary>",
@@ -37,6 +39,18 @@ def render_markdown(report: Report) -> str:
         "</details>",
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _guard_blocks(report: Report) -> list[str]:
+    if not (guard := report.guard):
+        return []
+    rows = ((at, *map(_in_one_cell, pair)) for at, pair in text.guard_rows(guard).items())
+    return [
+        "### Detected or alerted",
+        guard.statement,
+        _table(("Patch location", "Guard alone", "Combined"), rows),
+        text.false_alerts(guard, report.data.images),
+    ]
 
 
 def _in_one_cell(figure: text.Figure) -> str:

@@ -1,12 +1,14 @@
 """`report.json`. Rates are fractions of 1, and null where nothing was counted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from certify.config import Config
+from certify.defense.guard.explainer import AlertRule
 from certify.errors import InputError
 from certify.files import explain, reading
 from certify.proof.threat import LOCATIONS, Location
@@ -20,6 +22,7 @@ Box = Annotated[
 ]
 SideName = Literal["left", "top", "right", "bottom"]
 Value = TypeVar("Value")
+IF_ANY = Field(exclude_if=lambda value: value is None)
 
 
 class Part(BaseModel):
@@ -71,6 +74,13 @@ class Witness(Part):
     label: int
 
 
+class GuardVerdicts(Part):
+    """Under the guard's weaker promise: detected or alerted."""
+
+    alone: ByLocation[bool | None]
+    combined: ByLocation[bool | None]
+
+
 class ObjectResult(ByLocation[bool | None]):
     """A verdict is null where the location has no position."""
 
@@ -79,6 +89,7 @@ class ObjectResult(ByLocation[bool | None]):
     box: Box
     found_clean: bool
     witnesses: list[Witness]
+    guard: Annotated[GuardVerdicts | None, IF_ANY] = None
 
     def described(self) -> str:
         return f"{self.image}, {self.name} at ({self.box[0]:.0f}, {self.box[1]:.0f})"
@@ -91,6 +102,7 @@ class ImageResult(Part):
     height: int
     objects: int
     status: Literal["evaluated", "background", "labels missing"]
+    alert: Annotated[bool | None, IF_ANY] = None
 
 
 class Data(Part):
@@ -107,6 +119,7 @@ class Data(Part):
     classes: list[str] | None = Field(description="as given to --classes")
     class_mapping: dict[str, str | None] = Field(description="null where a class is not counted")
     notes: list[str]
+    overlaps: list[str] = Field(description="images that were also trained or tuned on")
 
 
 class PatchPoint(Part):
@@ -154,6 +167,24 @@ class Claim(Part):
     not_claimed: list[str]
 
 
+class GuardResult(Part):
+    """Certified as detected or alerted, which is weaker than the report's own claim."""
+
+    statement: str
+    false_alert_rate: Fraction = Field(description="of clean images, with the defended output")
+    false_alerts: int
+    false_alert_interval: Interval
+    alone: ByLocation[Certified]
+    combined: ByLocation[Certified]
+    combined_by_class: dict[str, ByLocation[Certified]]
+    seconds_per_image: float
+    source: str
+    sha256: str
+    network: str
+    rule: AlertRule
+    runtime: str
+
+
 class Report(Part):
     format: Literal[1]
     claim: Claim
@@ -162,6 +193,7 @@ class Report(Part):
     plain: Clean
     defended: Clean
     certified: ByLocation[Certified]
+    guard: Annotated[GuardResult | None, IF_ANY] = None
     by_class: dict[str, ByLocation[Certified]]
     by_size: dict[str, ByLocation[Certified]]
     by_patch: list[PatchPoint]
@@ -173,13 +205,18 @@ class Report(Part):
 
     def miscounts(self) -> Iterator[str]:
         """Each total that the objects' own verdicts do not add up to."""
-        for location in LOCATIONS:
-            verdicts = [item[location] for item in self.objects]
-            hits, total = verdicts.count(True), len(verdicts) - verdicts.count(None)
-            rate = self.certified[location]
-            if (rate.certified, rate.total) != (hits, total):
-                stated = f"{rate.certified}/{rate.total}"
-                yield f"{location} is {stated}, but the objects give {hits}/{total}"
+        tables: list[tuple[str, ByLocation[Certified], Sequence[ByLocation[bool | None]]]] = [
+            ("", self.certified, self.objects)
+        ]
+        if self.guard:
+            guarded = [item.guard for item in self.objects if item.guard]
+            tables.append(("guard alone ", self.guard.alone, [item.alone for item in guarded]))
+            tables.append(("combined ", self.guard.combined, [item.combined for item in guarded]))
+        for (name, rates, items), location in product(tables, LOCATIONS):
+            verdicts = [item[location] for item in items]
+            counted = f"{verdicts.count(True)}/{len(verdicts) - verdicts.count(None)}"
+            if (stated := f"{rates[location].certified}/{rates[location].total}") != counted:
+                yield f"{name}{location} is {stated}, but the objects give {counted}"
 
 
 class MalformedReportError(InputError):

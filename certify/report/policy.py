@@ -4,19 +4,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from certify.config import Coverage, FormatOne, PatchText, find_settings
+from certify.config import Coverage, FormatOne, PatchText, Rate, find_settings
 from certify.defense.settings import Settings
 from certify.files import read_yaml, reading
 from certify.proof.threat import LOCATIONS, Location
 
-
-def _from_percent(value: Any) -> Any:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        return float(value.strip("% ") + "e-2")  # exact, where dividing by 100 would round
-    return value
-
-
-Rate = Annotated[float, Field(ge=0, le=1), BeforeValidator(_from_percent)]
 Rates = Annotated[dict[Location, Rate], Field(min_length=1)]
 
 
@@ -38,10 +30,19 @@ class RequiredThreat(Stated):
     match_class: bool = False
 
 
+class GuardPolicy(Stated):
+    """Floors on "detected or alerted". They never stand in for `min_certified`."""
+
+    min_alone: dict[Location, Rate] = Field(default_factory=dict)
+    min_combined: dict[Location, Rate] = Field(default_factory=dict)
+    max_false_alert_rate: Rate | None = None
+
+
 class Policy(Stated):
     format: FormatOne = 1
     min_certified: dict[Location, Rate] = Field(default_factory=dict)
     min_certified_by_class: dict[str, Rates] = Field(default_factory=dict)
+    guard: GuardPolicy | None = None
     min_precision: Rate | None = None
     bound: Literal["estimate", "lower"] = "estimate"
     min_objects: Annotated[int, Field(ge=1)] | None = None
@@ -56,14 +57,10 @@ class Policy(Stated):
 
     @model_validator(mode="after")
     def _sets_a_floor(self) -> Self:
-        if (
-            not (self.min_certified or self.min_certified_by_class or self.max_drop)
-            and self.min_precision is None
-        ):
-            raise ValueError(
-                "the policy sets no floor; give min_certified, "
-                "min_certified_by_class, min_precision or max_drop"
-            )
+        guarded = self.guard and (self.guard.min_alone or self.guard.min_combined)
+        floors = self.min_certified or self.min_certified_by_class or self.max_drop or guarded
+        if not floors and self.min_precision is None:
+            raise ValueError("the policy sets no floor, such as min_certified or min_precision")
         return self
 
 

@@ -13,9 +13,16 @@ _CELL = {True: "true", False: "false", None: ""}
 def render_csv(report: Report) -> str:
     out = io.StringIO()
     writer = csv.writer(out)
-    writer.writerow(["image", "class", "x1", "y1", "x2", "y2", *LOCATIONS, "found_clean"])
+    guarded = [
+        f"{kind}_{at}" for kind in ("guard_alone", "combined") for at in LOCATIONS if report.guard
+    ]
+    writer.writerow(["image", "class", "x1", "y1", "x2", "y2", *LOCATIONS, "found_clean", *guarded])
     for item in report.objects:
         verdicts = [*(item[location] for location in LOCATIONS), item.found_clean]
+        if item.guard:
+            verdicts += [
+                kind[at] for kind in (item.guard.alone, item.guard.combined) for at in LOCATIONS
+            ]
         box = [round(side, 3) for side in item.box]
         writer.writerow(
             [_as_text(item.image), _as_text(item.name), *box, *(_CELL[v] for v in verdicts)]

@@ -31,7 +31,13 @@ def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def show_report(report: Report) -> None:
-    for line in (*report.data.notes, text.accounting(report), text.mapping(report), ""):
+    for line in (
+        *report.data.notes,
+        *report.data.overlaps,
+        text.accounting(report),
+        text.mapping(report),
+        "",
+    ):
         say(line)
     show_table(
         "Clean images",
@@ -46,6 +52,17 @@ def show_report(report: Report) -> None:
         ("patch location", "recall", "objects", "95% interval"),
         ((location, *figure) for location, figure in text.certified_rows(report).items()),
     )
+    if guard := report.guard:
+        show_table(
+            "Detected or alerted",
+            ("patch location", "guard alone", "", "combined", ""),
+            (
+                (at, *alone[:2], *combined[:2])
+                for at, (alone, combined) in text.guard_rows(guard).items()
+            ),
+        )
+        for line in (text.false_alerts(guard, report.data.images), guard.statement, ""):
+            say(line)
     say(report.claim.statement)
     say(
         "This holds for the defended detector's unfiltered output on the recorded runtime. It "

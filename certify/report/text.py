@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from certify.proof.threat import LOCATIONS, Location
-from certify.report.model import Certified, Clean, Report
+from certify.report.model import Certified, Clean, GuardResult, Report
 
 WHERE: dict[Location, str] = {
     "far": "more than a tenth of the image from the object",
@@ -49,6 +49,21 @@ def certified_figure(rate: Certified) -> Figure:
 
 def certified_rows(report: Report) -> dict[str, Figure]:
     return {location: certified_figure(report.certified[location]) for location in LOCATIONS}
+
+
+def guard_rows(guard: GuardResult) -> dict[str, tuple[Figure, Figure]]:
+    return {
+        at: (certified_figure(guard.alone[at]), certified_figure(guard.combined[at]))
+        for at in LOCATIONS
+    }
+
+
+def false_alerts(guard: GuardResult, images: int) -> str:
+    share, counts, interval = figure(guard.false_alerts, images, guard.false_alert_interval)
+    return (
+        f"False alerts: {share} of clean images ({counts}, 95% interval {interval}). "
+        f"The guard adds {guard.seconds_per_image * 1000:,.0f} ms an image."
+    )
 
 
 def clean_rows(report: Report) -> dict[str, tuple[Figure, Figure]]:

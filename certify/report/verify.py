@@ -6,7 +6,8 @@ import os
 import random
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 from typing import Any, get_args
 
 import numpy as np
@@ -16,7 +17,8 @@ from certify.defense.passes import view_passes
 from certify.defense.views import ViewBoxes, Views
 from certify.errors import InputError
 from certify.proof.check import Case
-from certify.proof.threat import parse_patch
+from certify.proof.check_guard import GuardCheck
+from certify.proof.threat import LOCATIONS, parse_patch
 from certify.report.derive import derive
 from certify.report.model import ObjectResult, Report, SideName, Witness
 from certify.runs.collect import load_pixels
@@ -105,9 +107,22 @@ class Verifier:
                 yield f"its {witness.hidden} witness is not in the evidence"
             elif not case.is_witness(witness.hidden, witness.line, *row):
                 yield f"its {witness.hidden} witness guarantees nothing"
-        for location, verdict in case.verdicts((w.hidden, w.line) for w in item.witnesses).items():
+        unsafe = case.unwitnessed((witness.hidden, witness.line) for witness in item.witnesses)
+        for location, verdict in case.verdicts(partial(case.reaches, unsafe)).items():
             if (stated := getattr(item, location)) != verdict:
                 yield f"{location} is {stated}, but its witnesses give {verdict}"
+        if item.guard and self._record.guard:
+            objectness = self._evidence.objectness(
+                self._record.guard_key, self._images[item.image][1]
+            )
+            check = GuardCheck(case, objectness, self._record.guard.info.rule)
+            claims = {
+                "alone": (item.guard.alone, case.unwitnessed([])),
+                "combined": (item.guard.combined, unsafe),
+            }
+            for (kind, (verdicts, left)), location in product(claims.items(), LOCATIONS):
+                if verdicts[location] and check.exposes(location, left):
+                    yield f"guard {kind} {location} is True, but a patch can silence the alert"
 
     def _case(self, item: ObjectResult) -> Case:
         sample, config = self._images[item.image][0], self._report.config

@@ -7,14 +7,16 @@ import numpy as np
 
 from certify.config import Config
 from certify.data.classes import ClassMatch
-from certify.defense.merge import admit, merge
+from certify.defense.merge import Defended, admit, merge
 from certify.defense.passes import Passes
 from certify.defense.views import ViewBoxes
 from certify.proof.witnesses import NO_WITNESS, deepest_witnesses, guaranteed_coverage
-from certify.runs.evidence import Evidence, pack
-from certify.runs.metrics import Tally, Truth
+from certify.runs.evidence import Evidence
+from certify.runs.guard.assess import GuardedImage, assess_guard
+from certify.runs.metrics import Tally, Truth, is_found
+from certify.runs.packing import pack_objectness, pack_passes
 from certify.runs.record import RunRecord
-from detectors.boxes import Boxes, Ints, area, intersection
+from detectors.boxes import Ints
 from detectors.detections import Detections
 
 _OBJECTS_AT_ONCE = 64
@@ -36,6 +38,7 @@ class Assessment:
     witnesses: list[list[Witness]] = field(default_factory=list)
     lines: list[Ints] = field(default_factory=list)  # blocks of (objects, coverages, sides)
     seconds: list[tuple[float, float]] = field(default_factory=list)  # an image: whole, views
+    guard: list[GuardedImage] = field(default_factory=list)
     evidence_hash: str = ""
 
 
@@ -48,17 +51,25 @@ def assess(evidence: Evidence, record: RunRecord, config: Config, match: ClassMa
         zip(record.dataset.samples, record.image_hashes, strict=True)
     ):
         passes = evidence.passes(record.pipeline, key)
-        content.update(key.encode() + pack(passes))
-        _add_image(result, index, passes, Truth.of(sample, match), config)
+        content.update(key.encode() + pack_passes(passes))
+        truth, output = Truth.of(sample, match), merge(passes.whole, passes.seen, config.defense)
+        lines = _add_image(result, index, passes, output, truth, config)
+        if record.guard:
+            objectness = evidence.objectness(record.guard_key, key)
+            content.update(record.guard_key.encode() + pack_objectness(objectness))
+            size = sample.width, sample.height
+            result.guard.append(
+                assess_guard(objectness, record.guard.info.rule, size, output, truth, lines, config)
+            )
     result.evidence_hash = content.hexdigest()
     return result
 
 
 def _add_image(
-    result: Assessment, index: int, passes: Passes, truth: Truth, config: Config
-) -> None:
+    result: Assessment, index: int, passes: Passes, output: Defended, truth: Truth, config: Config
+) -> Ints:
+    """Returns each object's deepest witnessed cuts."""
     defense = config.defense
-    output = merge(passes.whole, passes.seen, defense)
     result.plain.add(passes.whole.above(defense.base_threshold), passes.whole, truth)
     result.defended.add(
         output, Detections.join([passes.whole, output.take(output.recovered)]), truth
@@ -69,6 +80,7 @@ def _add_image(
     result.name += [str(label.name) for label in truth.objects]
     result.box += truth.boxes[:count].tolist()
     admitted = admit(passes.seen, defense)
+    lines = np.empty((count, len(result.coverages), 4), np.int64)
     for start in range(0, count, _OBJECTS_AT_ONCE):
         rows = slice(start, min(start + _OBJECTS_AT_ONCE, count))
         objects, labels = truth.boxes[rows], truth.labels[rows]
@@ -76,19 +88,11 @@ def _add_image(
             admitted, objects, labels, defense.prune_threshold, defense.match_class
         )
         deepest = [deepest_witnesses(admitted, coverage, least) for least in result.coverages]
-        result.lines.append(np.stack([witnesses.lines for witnesses in deepest], axis=1))
+        lines[rows] = np.stack([witnesses.lines for witnesses in deepest], axis=1)
         result.witnesses += [_describe(admitted, chosen) for chosen in deepest[0].rows.tolist()]
-        result.found_clean += is_found(output, objects, labels, config)
-
-
-def is_found(output: Detections, objects: Boxes, labels: Ints, config: Config) -> list[bool]:
-    """Whether an output box covers enough of each object: what a certificate promises."""
-    covers = (
-        intersection(objects, output.boxes) / area(objects)[:, None] > config.threat.min_coverage
-    )
-    if config.defense.match_class:
-        covers &= labels[:, None] == output.labels
-    return [bool(row.any()) for row in covers]
+        result.found_clean += is_found(output, objects, labels, config).tolist()
+    result.lines.append(lines)
+    return lines[:, 0]
 
 
 def _describe(admitted: ViewBoxes, rows: list[int]) -> list[Witness]:

@@ -1,5 +1,6 @@
 """Running the detector over a dataset, into the evidence store."""
 
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from certify.data.dataset import Sample
 from certify.data.images import ImageFile
+from certify.defense.guard.explainer import Objectness
 from certify.defense.passes import Passes, run_passes, view_passes, whole_pass
 from certify.defense.settings import Defense
 from certify.errors import InputError, ModelError
@@ -19,7 +21,13 @@ from detectors.protocol import Detector, Pixels
 Progress = Callable[[int, int], None]  # done, total
 
 
-def collect(detector: Detector, record: RunRecord, evidence: Evidence, progress: Progress) -> None:
+def collect(
+    detector: Detector,
+    guard: Callable[[Pixels], Objectness] | None,
+    record: RunRecord,
+    evidence: Evidence,
+    progress: Progress,
+) -> None:
     """Run every image that the store lacks, then mark the run finished."""
     evidence.save_record(record)
     samples, defense = record.dataset.samples, record.config.defense
@@ -36,20 +44,24 @@ def collect(detector: Detector, record: RunRecord, evidence: Evidence, progress:
     ):
         evidence.discard(record.pipeline)
         missing = set(images)
-    done = sum(key not in missing for key in hashes)
+    unguarded = {
+        key for key in images if guard and evidence.find_objectness(record.guard_key, key) is None
+    }
+    copies = Counter(hashes)
+    todo = [key for key in images if key in missing or key in unguarded]
+    done = len(samples) - sum(copies[key] for key in todo)
     progress(done, len(samples))
-    todo = set(missing)
-    for sample, key in zip(samples, hashes, strict=True):
-        if key in todo:
-            pixels = load_pixels(sample, key)
-            with blaming(f"{record.model} on {sample.path}"):
+    for key in todo:
+        pixels = load_pixels(images[key], key)
+        if key in missing:
+            with blaming(f"{record.model} on {images[key].path}"):
                 passes = run_passes(detector, pixels, defense)
                 _check_labels(passes, len(detector.names))
             evidence.save(record.pipeline, key, passes)
-            todo.remove(key)
-        if key in missing:
-            done += 1
-            progress(done, len(samples))
+        if guard and key in unguarded:
+            evidence.save_objectness(record.guard_key, key, guard(pixels))
+        done += copies[key]
+        progress(done, len(samples))
     finished_at = datetime.now(UTC).isoformat(timespec="seconds")
     evidence.save_record(
         record.model_copy(update={"image_hashes": hashes, "finished_at": finished_at})

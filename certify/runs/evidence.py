@@ -9,14 +9,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import numpy as np
-
+from certify.defense.guard.explainer import Objectness
 from certify.defense.passes import Passes
-from certify.defense.views import ViewBoxes, Views
 from certify.errors import InputError
 from certify.files import reading
+from certify.runs.packing import pack_objectness, pack_passes, unpack_objectness, unpack_passes
 from certify.runs.record import RunRecord
-from detectors.detections import Detections
 
 EVIDENCE_FILE = "evidence.sqlite"
 FORMAT = 1
@@ -30,11 +28,13 @@ CREATE TABLE passes (
     pipeline TEXT NOT NULL, image TEXT NOT NULL, boxes BLOB NOT NULL, checksum TEXT NOT NULL,
     whole_seconds REAL NOT NULL, view_seconds REAL NOT NULL, PRIMARY KEY (pipeline, image)
 );
+CREATE TABLE objectness (
+    guard TEXT NOT NULL, image TEXT NOT NULL, cells BLOB NOT NULL, checksum TEXT NOT NULL,
+    seconds REAL NOT NULL, PRIMARY KEY (guard, image)
+);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_BOX = np.dtype([("box", "<f8", 4), ("score", "<f8"), ("label", "<i4"), ("view", "<i4")])
-_WHOLE = -1
 
 
 class Evidence:
@@ -70,7 +70,7 @@ class Evidence:
         if row is None:
             return None
         self._check(row[0], row[1], pipeline + image)
-        return Passes(*_unpack(row[0]), whole_seconds=row[2], view_seconds=row[3])
+        return Passes(*unpack_passes(row[0]), whole_seconds=row[2], view_seconds=row[3])
 
     def passes(self, pipeline: str, image: str) -> Passes:
         if (passes := self.find(pipeline, image)) is None:
@@ -78,11 +78,33 @@ class Evidence:
         return passes
 
     def save(self, pipeline: str, image: str, passes: Passes) -> None:
-        content = pack(passes)
+        content = pack_passes(passes)
         checksum = _checksum(content, pipeline + image)
         self._connection.execute(
             "REPLACE INTO passes VALUES (?, ?, ?, ?, ?, ?)",
             (pipeline, image, content, checksum, passes.whole_seconds, passes.view_seconds),
+        )
+
+    def find_objectness(self, guard: str, image: str) -> Objectness | None:
+        row = self._connection.execute(
+            "SELECT cells, checksum, seconds FROM objectness WHERE guard = ? AND image = ?",
+            (guard, image),
+        ).fetchone()
+        if row is None:
+            return None
+        self._check(row[0], row[1], guard + image)
+        return unpack_objectness(row[0], seconds=row[2])
+
+    def objectness(self, guard: str, image: str) -> Objectness:
+        if (objectness := self.find_objectness(guard, image)) is None:
+            raise self._damaged()
+        return objectness
+
+    def save_objectness(self, guard: str, image: str, objectness: Objectness) -> None:
+        content = pack_objectness(objectness)
+        self._connection.execute(
+            "REPLACE INTO objectness VALUES (?, ?, ?, ?, ?)",
+            (guard, image, content, _checksum(content, guard + image), objectness.seconds),
         )
 
     def discard(self, pipeline: str) -> None:
@@ -114,30 +136,6 @@ def open_evidence(folder: Path, create: bool = False) -> Iterator[Evidence]:
             yield Evidence(connection, path)
     except sqlite3.Error as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def pack(passes: Passes) -> bytes:
-    views = passes.seen.views
-    head = np.concatenate([[views.width, views.height, len(views)], views.sides, views.lines])
-    found = Detections.join([passes.whole, passes.seen.found])
-    rows = np.empty(len(found), _BOX)
-    rows["box"], rows["score"], rows["label"] = found.boxes, found.scores, found.labels
-    rows["view"] = np.concatenate([np.full(len(passes.whole), _WHOLE), passes.seen.view])
-    return head.astype("<i8").tobytes() + rows.tobytes()
-
-
-def _unpack(content: bytes) -> tuple[Detections, ViewBoxes]:
-    width, height, count = np.frombuffer(content, "<i8", 3).tolist()
-    sides, lines = np.frombuffer(content, "<i8", 2 * count, offset=24).reshape(2, count)
-    rows = np.frombuffer(content, _BOX, offset=24 + 16 * count)
-    found = Detections(rows["box"].copy(), rows["score"].copy(), rows["label"].astype(np.int64))
-    whole = int((rows["view"] == _WHOLE).sum())
-    seen = ViewBoxes(
-        Views(width, height, sides, lines),
-        found.take(slice(whole, None)),
-        rows["view"][whole:].astype(np.int64),
-    )
-    return found.take(slice(whole)), seen
 
 
 def _checksum(content: bytes, key: str = "") -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from certify.data.drawing import BLUE, ORANGE, Mark, draw, picture_path, save_picture
+from certify.data.drawing import BLUE, ORANGE, RED, Mark, draw, picture_path, save_picture
 from certify.data.images import MAX_PIXELS, ImageFile, is_image, list_images
 from certify.defense.detector import DefendedDetector
 from certify.defense.merge import Defended
@@ -34,7 +34,15 @@ class Results:
     def add(self, name: str, pixels: Pixels, found: Defended, names: list[str]) -> None:
         image_id = len(self.images) + 1
         height, width = pixels.shape[:2]
-        self.images.append({"id": image_id, "file_name": name, "width": width, "height": height})
+        self.images.append(
+            {
+                "id": image_id,
+                "file_name": name,
+                "width": width,
+                "height": height,
+                "alert": found.alert,
+            }
+        )
         self.boxes += [
             {
                 "image_id": image_id,
@@ -148,6 +156,9 @@ def _frames(capture: cv2.VideoCapture) -> Iterator[Pixels]:
 
 
 def _marks(found: Defended, names: list[str]) -> Iterator[Mark]:
+    yield from (Mark(box, "", RED) for box in found.alert_boxes.tolist())
+    if found.alert:
+        yield Mark(found.alert_boxes[0].tolist(), "ALERT", RED)
     for box, score, label, recovered in _rows(found):
         caption = f"{_class_name(names, label)} {score:.2f}"
         yield Mark(box, f"recovered {caption}", ORANGE) if recovered else Mark(box, caption, BLUE)

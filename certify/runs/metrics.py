@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from pycocotools import mask as coco
 
+from certify.config import Config
 from certify.data.classes import ClassMatch
 from certify.data.dataset import Label, Sample
-from detectors.boxes import Boxes, Flags, Floats, Ints
+from detectors.boxes import Boxes, Flags, Floats, Ints, area, intersection
 from detectors.detections import Detections
 
 MATCH_IOU = 0.5
@@ -43,6 +44,16 @@ class Truth:
             np.array(labels, np.int64),
             np.array([row.kind == "region" for row in rows], bool),
         )
+
+
+def is_found(output: Detections, objects: Boxes, labels: Ints, config: Config) -> Flags:
+    """Whether an output box covers enough of each object: what a certificate promises."""
+    covers = (
+        intersection(objects, output.boxes) / area(objects)[:, None] > config.threat.min_coverage
+    )
+    if config.defense.match_class:
+        covers &= labels[:, None] == output.labels
+    return np.asarray(covers.any(axis=1))
 
 
 def judge(ranked: Detections, truth: Truth) -> Ints:

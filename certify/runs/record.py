@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from certify.config import Config
 from certify.data.dataset import Dataset
+from certify.defense.guard.recipe import GuardIdentity
 from certify.defense.passes import Floors
 from certify.defense.settings import Defense
 from certify.errors import InputError
@@ -29,6 +30,8 @@ class RunRecord(BaseModel):
     config: Config
     floors: Floors
     pipeline: str
+    guard: GuardIdentity | None = None
+    guard_key: str = ""
     dataset: Dataset  # only the images that the run covers
     available_images: int
     limit: int | None
@@ -72,6 +75,16 @@ def pipeline_key(identity: Identity, names: list[str], defense: Defense) -> str:
             asdict(Floors.under(defense)),
         ]
     )
+
+
+def guard_key(guard: GuardIdentity) -> str:
+    """Equal keys and equal image bytes give equal objectness."""
+    return digest([PIPELINE_REVISION, guard.sha256, guard.runtime, versions("pillow")])
+
+
+def short_hash(sha256: str) -> str:
+    """Enough to say whether an image was used for training or tuning."""
+    return sha256[:12]
 
 
 def digest(value: Any) -> str:

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 
 from detectors.errors import ModelError
 from detectors.protocol import Pixels, Precision, versions
-from detectors.runtimes import Context, Outputs, Result
+from detectors.runtimes import Context, Outputs, Result, Runtime
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _PIXELS_A_BATCH = 32 * 640 * 640
@@ -80,6 +80,19 @@ def lower_precision(module: torch.nn.Module, precision: Precision, device: torch
         )
 
     module.forward = lowered
+
+
+def fastest_runtime(
+    network: torch.nn.Module,
+    example_hw: tuple[int, int],
+    precision: Precision,
+    device: torch.device,
+) -> Runtime:
+    if device.type == "cuda":
+        return Batched(network, precision, device)
+    from detectors.runtimes.openvino import OpenVino, convert
+
+    return OpenVino(convert(network, torch.zeros(1, *example_hw, 3, dtype=torch.uint8)), precision)
 
 
 class Batched:

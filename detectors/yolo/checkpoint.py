@@ -8,12 +8,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from detectors.errors import ModelError
 from detectors.protocol import Precision, versions
-from detectors.runtimes import Runtime
-from detectors.runtimes.torch import Batched, choose_device
+from detectors.runtimes.torch import choose_device, fastest_runtime
 from detectors.yolo.detector import Yolo
 from detectors.yolo.letterbox import Letterbox
 from detectors.yolo.network import RawDecoder, RawNetwork
@@ -43,7 +40,9 @@ def load_checkpoint(path: Path, precision: Precision, device: str | None) -> Yol
         weights=weights,
         precision=precision,
         letterbox=Letterbox(width, height, stride),
-        runtime=_runtime(RawNetwork(model).eval(), stride, precision, choose_device(device)),
+        runtime=fastest_runtime(
+            RawNetwork(model).eval(), (4 * stride, 6 * stride), precision, choose_device(device)
+        ),
         decode=RawDecoder(head.stride.tolist(), bool(head.end2end)),
         libraries=versions("ultralytics", "torch", "scipy"),
     )
@@ -85,14 +84,3 @@ def _find(path: Path) -> Path:
     if not (fetched := Path(downloads.attempt_download_asset(name))).is_file():
         raise ModelError("no such file, and the download from Ultralytics failed")
     return fetched
-
-
-def _runtime(
-    network: RawNetwork, stride: int, precision: Precision, device: torch.device
-) -> Runtime:
-    if device.type == "cuda":
-        return Batched(network, precision, device)
-    from detectors.runtimes.openvino import OpenVino, convert
-
-    example = torch.zeros(1, 4 * stride, 6 * stride, 3, dtype=torch.uint8)
-    return OpenVino(convert(network, example), precision)

@@ -117,7 +117,9 @@ def test_the_batched_torch_runtime_agrees(device, monkeypatch):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
     monkeypatch.setattr(
-        checkpoint, "_runtime", lambda network, _, precision, on: Batched(network, precision, on)
+        checkpoint,
+        "fastest_runtime",
+        lambda network, _, precision, on: Batched(network, precision, on),
     )
     path = shared("models/yolov8n.pt")
     detector = load(path, device=device)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -66,7 +68,8 @@ def test_both_certifiers_equal_a_walk_over_every_position():
             case.patch_size,
             case.min_coverage,
         ) == [expected]
-        assert case.verdicts((side.name.lower(), line) for side, line in cuts) == expected
+        unsafe = case.unwitnessed((side.name.lower(), line) for side, line in cuts)
+        assert case.verdicts(partial(case.reaches, unsafe)) == expected
         outcomes |= set(expected.items())
     assert outcomes >= {(at, verdict) for at in LOCATIONS for verdict in (True, False)}
 

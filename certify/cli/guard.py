@@ -1,0 +1,68 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from certify.cli import options
+
+app = Typer(no_args_is_help=True, help="The objectness guard.")
+
+
+@app.command()
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(help="The guard's file, such as guard.safetensors.")],
+    split: Annotated[
+        str | None, Option(help="The split to read. Default: the training one.")
+    ] = None,
+    images: options.Images = None,
+    model: Annotated[
+        str | None,
+        Option(help="Set the threshold against this detector's boxes, not the true ones."),
+    ] = None,
+    max_false_alerts: Annotated[
+        str, Option(help="The share of clean images that may alert.")
+    ] = "5%",
+    config: options.Config = None,
+    weights: Annotated[
+        Path | None, Option(help="Start from these ResNet-18 or BagNet-33 weights.")
+    ] = None,
+    limit: Annotated[int | None, Option(min=1, help="Use only N images, drawn at random.")] = None,
+    seed: Annotated[int, Option(min=0, max=2**31)] = 0,
+    device: options.Device = None,
+) -> None:
+    """Train the objectness network and set its alert threshold. Repeat the command to resume."""
+    from certify.cli.progress import progress_bars
+    from certify.config import load_config, parse_rate
+    from certify.data.formats import read_dataset
+    from certify.errors import InputError
+    from certify.report.terminal import say
+    from certify.report.text import percent
+    from certify.runs.guard.calibration import upper_bound
+    from certify.runs.guard.training import train_guard
+    from detectors import load
+
+    if not 0 < (most := parse_rate(max_false_alerts, "--max-false-alerts")) < 1:
+        raise InputError("--max-false-alerts must lie between 0% and 100%")
+    settings, dataset = load_config(config), read_dataset(data, split, images, for_training=True)
+    say(f"Training on {dataset.source}" + (f", split {dataset.split}." if dataset.split else "."))
+    detector = load(model, device=device) if model else None
+    with progress_bars() as stages:
+        info = train_guard(
+            dataset,
+            out,
+            settings,
+            detector=detector,
+            max_false_alerts=most,
+            weights=weights,
+            limit=limit,
+            seed=seed,
+            device=device,
+            stages=stages,
+        )
+    say(
+        f"Threshold {info.rule.threshold:.4f}: {info.false_alerts} false alerts on {info.held_out} "
+        f"held-out images against {info.explained_by}; the 95% upper bound is "
+        f"{percent(upper_bound(info.false_alerts, info.held_out))}."
+    )
+    say(f"Guard: {out}")

@@ -1,0 +1,1 @@
+"""The objectness guard: an alert wherever something is seen that no output box explains."""

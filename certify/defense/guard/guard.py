@@ -1,0 +1,88 @@
+"""A trained guard, and its file."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from certify.defense.guard.bagnet import BagNet
+from certify.defense.guard.explainer import Objectness, to_cells
+from certify.defense.guard.network import Network
+from certify.defense.guard.recipe import GuardIdentity, GuardInfo, NetworkName
+from certify.defense.guard.tiles import TileNetwork
+from certify.files import reading, write_whole
+from detectors.errors import blaming
+from detectors.protocol import Pixels, versions
+from detectors.runtimes import Outputs, Runtime
+from detectors.runtimes.torch import choose_device, fastest_runtime
+
+NETWORKS: dict[NetworkName, Any] = {"tiles": TileNetwork, "bagnet33": BagNet}
+_HEADER_KEY = "patchcert.guard"
+
+
+class Guard:
+    """Scores an image's cells, always in fp32."""
+
+    def __init__(self, source: str | os.PathLike[str], device: str | None = None) -> None:
+        path = Path(source).expanduser()
+        with reading(path):
+            content = path.read_bytes()
+            info = GuardInfo.model_validate_json(_header(content))
+        with blaming(str(path)):
+            self._network = NETWORKS[info.network](len(info.classes))
+            self._network.load_state_dict(safetensors.torch.load(content))
+            self._runtime = start_runtime(self._network, device)
+        libraries = self._runtime.libraries | versions("torch", "numpy", "scipy", "opencv-python")
+        listed = ", ".join(f"{name} {version}" for name, version in libraries.items())
+        self.identity = GuardIdentity(
+            source=os.fspath(source),
+            sha256=hashlib.sha256(content).hexdigest(),
+            runtime=f"{self._runtime.name}, fp32, on {self._runtime.device} ({listed})",
+            info=info,
+        )
+
+    def __call__(self, image: Pixels) -> Objectness:
+        return score_cells(self._network, self._runtime, image)
+
+
+def start_runtime(
+    network: Any, device: str | None, module: torch.nn.Module | None = None
+) -> Runtime:
+    """`module` stands in for the network where only a part of it is wanted."""
+    example = network.inputs(np.zeros((416, 416, 3), np.uint8))[0]
+    chosen = choose_device("cpu" if network.cpu_only else device)
+    return fastest_runtime((module or network).eval(), example.shape[:2], "fp32", chosen)
+
+
+def run_network(network: Network, runtime: Runtime, image: Pixels) -> Outputs:
+    return runtime.map(
+        ((part, None) for part in network.inputs(image)), lambda out, _: out[0].copy()
+    )
+
+
+def score_cells(network: Network, runtime: Runtime, image: Pixels) -> Objectness:
+    start = perf_counter()
+    x_reach, y_reach = network.reach(image.shape[1], image.shape[0])
+    scores = np.concatenate(network.scores(run_network(network, runtime, image)))
+    cells = to_cells(scores.reshape(len(y_reach), len(x_reach), -1))
+    return Objectness(cells, x_reach, y_reach, perf_counter() - start)
+
+
+def save_guard(path: Path, network: torch.nn.Module, info: GuardInfo) -> None:
+    state = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    write_whole(path, safetensors.torch.save(state, {_HEADER_KEY: info.model_dump_json()}))
+
+
+def _header(content: bytes) -> str:
+    """From the bytes that were hashed; safetensors reads a header only from a path."""
+    length = int.from_bytes(content[:8], "little")
+    try:
+        return str(json.loads(content[8 : 8 + length])["__metadata__"][_HEADER_KEY])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError("not a guard; make one with `certify guard train`") from error

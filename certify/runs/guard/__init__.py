@@ -1,0 +1,1 @@
+"""Training the objectness guard, and assessing it from evidence."""
