@@ -11,14 +11,15 @@ from certify.config import ConfigSource, load_config
 from certify.data.classes import match_classes
 from certify.data.formats import AnyPath, read_dataset
 from certify.defense.detector import GuardSource, as_guard
+from certify.defense.kinds import Kinds
 from certify.defense.passes import Floors
 from certify.errors import InputError
 from certify.report.derive import derive
 from certify.report.model import Report
-from certify.report.outputs import remove_outputs, write_outputs
+from certify.report.outputs import check_unclaimed, remove_outputs, write_outputs
 from certify.runs.collect import Progress, collect
 from certify.runs.evidence import open_evidence
-from certify.runs.folder import holding
+from certify.runs.folder import holding, mark_attempt
 from certify.runs.record import RunRecord, check_patch_fits, guard_key, pipeline_key
 from detectors.loading import Model, as_detector, load
 from detectors.protocol import Precision
@@ -45,6 +46,10 @@ def run(
 
     Images whose evidence `out` already holds are not run again.
     """
+    source = os.fspath(model) if isinstance(model, str | os.PathLike) else as_detector(model).source
+    folder = Path(out).expanduser() if out else default_folder(source, data, split)
+    check_unclaimed(folder)
+    mark_attempt(folder)
     settings = load_config(config).for_report(patch)
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
@@ -77,8 +82,9 @@ def run(
         pictures=pictures,
         version=__version__,
     )
-    match_classes(dataset, record.names, settings.class_map, record.classes)  # before the long part
-    folder = Path(out).expanduser() if out else default_folder(detector.source, data, split)
+    # Both can refuse, so they come before the long part.
+    match_classes(dataset, record.names, settings.class_map, record.classes)
+    Kinds(settings.defense, record.names)
     with holding(folder), open_evidence(folder, create=True) as evidence:
         # If this run stops early, no earlier report may be left to pass a gate.
         remove_outputs(folder)

@@ -4,20 +4,18 @@ import os
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from certify.defense.guard.recipe import Recipe
 from certify.defense.settings import Defense, Settings
 from certify.errors import InputError
 from certify.files import read_yaml, reading
-from certify.proof.threat import parse_patch
+from certify.proof.threat import Threat, parse_patch
 
 FormatOne = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
-PatchText = Annotated[str, AfterValidator(lambda text: str(parse_patch(text)))]
-Coverage = Annotated[float, Field(ge=0, lt=1)]
 
 
 def _from_percent(value: Any) -> Any:
@@ -36,17 +34,13 @@ def parse_rate(text: str, option: str) -> float:
     return rate
 
 
-class Threat(Settings):
-    patch: PatchText = "1%"
-    min_coverage: Coverage = 0.0
-
-
 class Config(Settings):
     format: FormatOne = 1
     defense: Defense = Defense()
     threat: Threat = Threat()
     # From a class of the data to one of the model, or to None to ignore its objects.
     class_map: dict[str, str | None] = Field(default_factory=dict)
+    tuned_on: str | None = None  # short hashes of the images that `certify tune` saw
     guard_training: Recipe | None = Field(default=None, exclude=True)
 
     @model_validator(mode="before")
@@ -55,6 +49,12 @@ class Config(Settings):
         if not isinstance(given, Mapping):
             return given
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    @model_validator(mode="after")
+    def _can_be_proved(self) -> Self:
+        if self.threat.min_iou and self.defense.tight_iou is None:
+            raise ValueError("threat.min_iou needs defense.tight_iou, such as 0.85")
+        return self
 
     def for_report(self, patch: str | None) -> "Config":
         """With `--patch` applied, and without what only training reads."""
@@ -65,7 +65,11 @@ class Config(Settings):
         return self.model_copy(update={"threat": threat, "guard_training": None})
 
     def to_yaml(self) -> str:
-        return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
+        return yaml.safe_dump(
+            self.model_dump(exclude=None if self.tuned_on else {"tuned_on"}),
+            sort_keys=False,
+            allow_unicode=True,
+        )
 
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None

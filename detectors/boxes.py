@@ -8,6 +8,9 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Boxes = NDArray[np.float64]  # (n, 4)
 
+# An attacker picks the number of boxes, so memory must not follow it.
+PAIRS_AT_ONCE = 1 << 16
+
 
 def area(boxes: Boxes) -> Floats:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
@@ -20,6 +23,16 @@ def intersection(rows: Boxes, columns: Boxes) -> Floats:
     height = np.minimum(a[3], b[3]) - np.maximum(a[1], b[1])
     shared: Floats = np.maximum(width, 0) * np.maximum(height, 0)
     return shared
+
+
+def iou(rows: Boxes, columns: Boxes) -> Floats:
+    shared = intersection(rows, columns)
+    union = area(rows)[:, None] + area(columns) - shared
+    return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
+
+
+def rows_at_once(columns: int) -> int:
+    return max(1, PAIRS_AT_ONCE // columns)
 
 
 def clip(boxes: Boxes, width: int, height: int) -> Boxes:

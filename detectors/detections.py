@@ -73,11 +73,11 @@ class Detections:
         proper = (boxes[:, 2] > boxes[:, 0]) & (area(boxes) > 0)
         return Detections(boxes, finite.scores, finite.labels).take(proper)
 
-    def equals(self, other: Self) -> bool:
+    def equals(self, other: Self, tolerance: float = 0) -> bool:
         return (
-            np.array_equal(self.boxes, other.boxes)
-            and np.array_equal(self.scores, other.scores)
-            and np.array_equal(self.labels, other.labels)
+            np.array_equal(self.labels, other.labels)
+            and np.allclose(self.boxes, other.boxes, tolerance, tolerance)
+            and np.allclose(self.scores, other.scores, tolerance, tolerance)
         )
 
 

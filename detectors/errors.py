@@ -15,6 +15,6 @@ def blaming(subject: str) -> Iterator[None]:
         yield
     except ModelError as error:
         raise ModelError(f"{subject}: {error}") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = " ".join(str(error).split())[:400]
         raise ModelError(f"{subject}: {type(error).__name__}: {cause}") from error

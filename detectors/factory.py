@@ -8,13 +8,14 @@ from pathlib import Path
 
 from detectors.detections import Detections
 from detectors.errors import ModelError
+from detectors.footprint import content_hash, files_read
 from detectors.protocol import Crop, Identity, PlainDetector
 
 
 class Wrapped:
     """Shows a `PlainDetector` its views unscaled and unpadded."""
 
-    def __init__(self, plain: PlainDetector, source_hash: str = "") -> None:
+    def __init__(self, plain: PlainDetector, source_hash: str = "", files_hash: str = "") -> None:
         names = getattr(plain, "names", None)
         if not callable(plain) or not isinstance(names, list | tuple) or not names:
             raise ModelError("a detector must be callable and have `names`, a list of class names")
@@ -27,6 +28,7 @@ class Wrapped:
             runtime=f"python ({type(plain).__qualname__})",
             device="the detector's own",
             precision="the detector's own",
+            libraries={"factory's files": files_hash[:16]} if files_hash else {},
             complete=False,
         )
 
@@ -56,8 +58,10 @@ def load_factory(path: Path, name: str) -> Wrapped:
     # As when the file is run as a script, it can import its neighbours.
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.insert(0, folder)
-    # Runs the very bytes that were hashed; an import could pick a stale .pyc.
-    exec(compile(source, module.__file__, "exec"), module.__dict__)
-    if not callable(factory := getattr(module, name, None)):
-        raise ModelError(f"the file defines no function named {name}")
-    return Wrapped(factory(), source_hash)
+    with files_read() as opened:
+        # Runs the very bytes that were hashed; an import could pick a stale .pyc.
+        exec(compile(source, module.__file__, "exec"), module.__dict__)
+        if not callable(factory := getattr(module, name, None)):
+            raise ModelError(f"the file defines no function named {name}")
+        plain = factory()
+    return Wrapped(plain, source_hash, content_hash(opened, module))

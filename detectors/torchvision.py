@@ -1,5 +1,6 @@
 """torchvision's Faster R-CNN and its other detectors."""
 
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,6 +28,7 @@ class Torchvision:
     ) -> None:
         self._device = choose_device(device)
         self.names = names
+        self._lock = threading.Lock()  # each crop sets the size on the one shared transform
         self.model = model.to(self._device).eval().requires_grad_(False)
         self._fixed_size = model.transform.fixed_size
         epsilons = sorted({layer.eps for layer in model.modules() if hasattr(layer, "eps")})
@@ -52,7 +54,7 @@ class Torchvision:
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
         # One crop a call: the model would pad a batch to its largest member.
-        with exact_inference(self._device):
+        with self._lock, exact_inference(self._device):
             return [self._detect_alone(crop) for crop in crops]
 
     def _detect_alone(self, crop: Crop) -> Detections:

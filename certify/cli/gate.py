@@ -24,8 +24,8 @@ def gate(
 
     try:
         rules = load_policy(policy)
-        report = read_finished(run)
-        earlier = read_finished(baseline) if baseline else None
+        report = read_finished(run, audit=True)
+        earlier = read_finished(baseline, audit=False) if baseline else None
         checks = evaluate(report, rules, earlier)
     except InputError as error:
         if junit:
@@ -37,7 +37,7 @@ def gate(
     ]
     if junit:
         write_whole(junit, render_junit(checks, lost))
-    for line in (report.claim.statement, *lost, ""):
+    for line in (report.claim.statement, *report.data.overlaps, *lost, ""):
         say(line)
     rows = ((c.name, c.found, c.required, "pass" if c.passed else "FAIL") for c in checks)
     show_table("Gate", ("check", "found", "required", ""), rows)

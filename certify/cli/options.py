@@ -22,7 +22,7 @@ Config = Annotated[
     str | None, Option(help="A YAML file, or a shipped config's name such as objectseeker.")
 ]
 Guard = Annotated[Path | None, Option(help="A guard that `certify guard train` wrote.")]
-Patch = Annotated[str | None, Option(help="A share of the image (1%) or pixels (32px, 20x80px).")]
+Patch = Annotated[str | None, Option(help="1% (of the image), 10%object, 32px or 20x80px.")]
 Classes = Annotated[list[str] | None, Option(help="Count only these classes' objects: car,person.")]
 Limit = Annotated[int | None, Option(min=1, help="Take only the first N images by file name.")]
 Precision = Annotated[Literal["fp32", "bf16", "fp16"], Option(help="What the network computes in.")]

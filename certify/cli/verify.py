@@ -11,7 +11,11 @@ _FAULTS_SHOWN = 20
 def verify(
     run: options.Run,
     rerun: Annotated[
-        int, Option(min=0, help="Also run the model on this many objects' witness views.")
+        int,
+        Option(
+            min=0,
+            help="Also run the model that RUN names on this many objects' witness views.",
+        ),
     ] = 0,
     model: Annotated[str | None, Option(help="Where the model is now, for --rerun.")] = None,
 ) -> None:

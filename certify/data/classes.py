@@ -69,6 +69,14 @@ def match_classes(
     return ClassMatch(labels, frozenset(counted & set(labels)), waived)
 
 
+def label_of(name: str, model_names: Sequence[str], where: str) -> int:
+    if len(found := _named(name, model_names)) != 1:
+        raise InputError(
+            f"{where}: {name!r} is not one class of the model's {_listed(model_names)}"
+        )
+    return model_names.index(found[0])
+
+
 def _select(only: Sequence[str], dataset: Dataset) -> set[str]:
     selected = set()
     for wanted in only:

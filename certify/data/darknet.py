@@ -5,7 +5,7 @@ from pathlib import Path
 
 from certify.data.entries import Listing, Source
 from certify.data.images import is_image
-from certify.data.locate import children, read_lines, subfolders
+from certify.data.locate import as_path, children, read_lines, subfolders
 from certify.data.yolo_labels import images_of, read_labels
 from certify.errors import InputError
 from certify.files import read_text
@@ -21,15 +21,26 @@ def find(folder: Path) -> Source | None:
         if not splits and (names := parts.get(folder / "labels")):
             return Source("Darknet", folder, {"": partial(_read, names, folder, folder)})
         return Source("Darknet", folder, dict(splits)) if splits else None
-    lists = [
-        path
-        for path in children(folder, ".txt")
-        if path.stem.lower() in _LISTS and read_lines(path)
-    ]
-    parts_listed = {path.stem: path for path in lists} or _split_folders(folder) or {"": folder}
+    parts_listed = _lists(folder) or _split_folders(folder) or {"": folder}
     return Source(
         "Darknet", folder, {s: partial(_read, names, p, folder) for s, p in parts_listed.items()}
     )
+
+
+def _lists(folder: Path) -> dict[str, Path]:
+    """The image lists that a .data file names, and those with the usual names."""
+    named = {path.stem: path for path in children(folder, ".txt") if path.stem.lower() in _LISTS}
+    for settings in children(folder, ".data"):
+        for key, _, value in (line.partition("=") for line in read_lines(settings)):
+            if (split := key.strip()) in _LISTS:
+                path = folder / as_path(value).name
+                named = {
+                    name: other
+                    for name, other in named.items()
+                    if other != path or name.startswith("train")
+                }
+                named[split] = path
+    return {name: path for name, path in named.items() if not path.is_file() or read_lines(path)}
 
 
 def _split_folders(folder: Path) -> dict[str, Path]:

@@ -87,6 +87,8 @@ def _choose_split(source: Source, wanted: str | None, notes: list[str]) -> str:
     if wanted in names:
         return wanted
     if wanted is None and len(names) == 1:
+        if names[0].lower().startswith("train"):
+            notes.append(f"Took the only split, {names[0]}; a model may have been trained on it.")
         return names[0]
     if wanted is None or (_VALIDATION.fullmatch(wanted) and wanted.isalpha()):
         matches = [name for name in names if _VALIDATION.fullmatch(name)]

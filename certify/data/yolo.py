@@ -1,7 +1,7 @@
 """An Ultralytics `data.yaml`. Its `download:` field is never run."""
 
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from certify.data.entries import Listing, Source
@@ -43,7 +43,10 @@ def _read(path: Path, document: dict[str, Any], split: str, images: Path | None)
     for entry in written:
         candidates = _candidates(as_path(entry), roots, "roboflow" in document)
         if images and not entry.lower().endswith(".txt"):
-            candidates = [images]
+            candidates = [
+                *(images.joinpath(*as_path(entry).parts[start:]) for start in (-2, -1)),
+                images,
+            ]
         used.append(first_existing(candidates, f"{path}: cannot find the {split} images {entry!r}"))
         files += images_of(used[-1], roots, images)
     # Pictures kept elsewhere leave their labels where the YAML would have them.
@@ -72,7 +75,8 @@ def _candidates(entry: Path, roots: list[Path], roboflow: bool) -> list[Path]:
     as_written = [root / entry for root in roots]
     # Roboflow writes ../valid/images for ./valid/images, and other machines' paths end like ours.
     # A lone `images` is too short to say which split it is.
-    tails = [entry.parts[start:] for start in range(1, len(entry.parts))]
+    foreign = entry.parts[:1] == ("..",) or bool(PureWindowsPath(entry).anchor)
+    tails = [entry.parts[start:] for start in range(1, len(entry.parts)) if foreign]
     tails = [tail for tail in tails if tail != ("images",) or entry.parts[0] == ".."]
     shortened = [root.joinpath(*tail) for tail in tails for root in roots]
     return (

@@ -13,6 +13,7 @@ from certify.files import read_text
 
 # A box may pass the border a little. Beyond this, the values cannot be fractions.
 _LARGEST_FRACTION = 1.5
+_NOT_LABELS = ("classes", "train", "val", "valid", "test", "readme")
 
 
 def images_of(listed: Path, roots: list[Path], images: Path | None) -> list[Path]:
@@ -44,7 +45,22 @@ def read_labels(
         path = files.get(image.stem)
         labels = _read_rows(path, names, keypoints) if path else None
         entries.append(Entry(image, labels, path or place / f"{image.stem}.txt", in_fractions=True))
-    return Listing(list(dict.fromkeys(names.values())), entries)
+    used = {entry.label_file for entry in entries}
+    orphans = [
+        path
+        for place in {label_files(parent)[0] for parent in {image.parent for image in images}}
+        for path in children(place, ".txt")
+        if path not in used and path.stem.lower() not in _NOT_LABELS
+    ]
+    notes = (
+        [
+            "Label files left out, with no image in this split: "
+            f"{len(orphans)}, such as {min(orphans)}."
+        ]
+        if orphans
+        else []
+    )
+    return Listing(list(dict.fromkeys(names.values())), entries, notes)
 
 
 def _label_folders(image_folder: Path) -> list[Path]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from certify.config import ConfigSource, load_config
 from certify.defense.guard.explainer import alert_boxes
+from certify.defense.kinds import Kinds
 from certify.defense.merge import Defended, merge
 from certify.defense.passes import run_passes
 from certify.defense.settings import Defense
@@ -35,6 +36,7 @@ class DefendedDetector:
         self.guard = as_guard(guard, self.defense)
         self.detector = as_detector(detector)
         self.names = self.detector.names
+        self._kinds = Kinds(self.defense, self.names)
 
     def __call__(self, image: Pixels) -> Defended:
         """Detect in one `H x W x 3` uint8 RGB array."""
@@ -45,7 +47,7 @@ class DefendedDetector:
             )
         image = np.ascontiguousarray(image)
         passes = run_passes(self.detector, image, self.defense)
-        output = merge(passes.whole, passes.seen, self.defense)
+        output = merge(passes.whole, passes.seen, self.defense, self._kinds)
         if self.guard is None:
             return output
         return replace(

@@ -1,17 +1,19 @@
 """From every pass's boxes to the defence's output: admit, prune, cluster."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from certify.defense.admission import admit, kept_tight
+from certify.defense.kinds import Kinds
 from certify.defense.settings import Defense
-from certify.defense.views import Side, ViewBoxes
-from detectors.boxes import Boxes, Flags, Ints, area, intersection
+from certify.defense.views import ViewBoxes
+from detectors.boxes import Boxes, Flags, Ints, area, intersection, iou, rows_at_once
 from detectors.detections import Detections
+from detectors.nms import survivors
 
 LINK_RADIUS = 0.1
-# An attacker picks the number of boxes, so memory must not follow it.
-PAIRS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,48 +29,50 @@ class Defended(Detections):
         return len(self.alert_boxes) > 0
 
 
-def merge(whole: Detections, seen: ViewBoxes, defense: Defense) -> Defended:
-    base = whole.above(defense.base_threshold)
-    survivors = prune(admit(seen, defense).found, base, defense)
-    output = Detections.join([base, cluster(survivors, defense.match_class)])
+def merge(whole: Detections, seen: ViewBoxes, defense: Defense, kinds: Kinds) -> Defended:
+    base, admitted = whole.above(defense.base_threshold), admit(seen, defense)
+    # The boxes that are output as they are. Only these may stand in for an admitted one.
+    fixed = base
+    if defense.tight_iou is not None:
+        tight = admitted.found.take(kept_tight(admitted, defense))
+        fixed = Detections.join([base, keep_tight(tight, base, defense.tight_iou, kinds)])
+    loose = prune(admitted.found, fixed, defense.prune_threshold, kinds)
+    output = Detections.join([fixed, cluster(loose, kinds)])
     return Defended(output.boxes, output.scores, output.labels, np.arange(len(output)) >= len(base))
 
 
-def cut_margin(width: int, height: int) -> float:
-    """How near to a cut a box touches it: 4 px, and in proportion above 640 px."""
-    return max(4, max(width, height) / 160)
+def prune(admitted: Detections, fixed: Detections, threshold: float, kinds: Kinds) -> Detections:
+    """Drop each box that one fixed box covers enough of."""
+    return _drop(
+        admitted, fixed, kinds, lambda by, boxes: intersection(by, boxes) / area(boxes) >= threshold
+    )
 
 
-def admit(seen: ViewBoxes, defense: Defense) -> ViewBoxes:
-    """The proof needs this to read nothing but each box and its own view's cut."""
-    facing_edge = seen.found.boxes[np.arange(len(seen.found)), seen.sides]
-    clearance = np.where(seen.sides <= Side.TOP, facing_edge - seen.lines, seen.lines - facing_edge)
-    clear = clearance > cut_margin(seen.views.width, seen.views.height)
-    threshold = np.where(clear, defense.inner_threshold, defense.edge_threshold)
-    return seen.take(seen.found.scores > threshold)
+def keep_tight(tight: Detections, base: Detections, threshold: float, kinds: Kinds) -> Detections:
+    """Drop a box only for one that is itself output and has a high IoU with it."""
+    left = _drop(tight, base, kinds, lambda by, boxes: iou(by, boxes) > threshold).best_first()
+    return left.take(survivors(left.boxes, kinds(left.labels), threshold))
 
 
-def prune(admitted: Detections, base: Detections, defense: Defense) -> Detections:
-    """Drop each box that one base box covers enough of."""
+def _drop(
+    found: Detections, fixed: Detections, kinds: Kinds, replaces: Callable[[Boxes, Boxes], Flags]
+) -> Detections:
     start = 0
-    while start < len(base) and len(admitted):
-        block = base.take(slice(start, start + _rows_at_once(len(admitted))))
-        covered = intersection(block.boxes, admitted.boxes) / area(admitted.boxes)
-        prunes = covered >= defense.prune_threshold
-        if defense.match_class:
-            prunes &= block.labels[:, None] == admitted.labels
-        admitted = admitted.take(np.flatnonzero(~prunes.any(axis=0)))
+    while start < len(fixed) and len(found):
+        block = fixed.take(slice(start, start + rows_at_once(len(found))))
+        replaced = replaces(block.boxes, found.boxes) & kinds.same(block.labels, found.labels)
+        found = found.take(np.flatnonzero(~replaced.any(axis=0)))
         start += len(block)
-    return admitted
+    return found
 
 
-def cluster(found: Detections, match_class: bool) -> Detections:
+def cluster(found: Detections, kinds: Kinds) -> Detections:
     """Replace each chain of linked boxes by its enclosing box, with its top score and label.
 
     This is DBSCAN with one point a core, found by flood fill so that it holds no distance matrix.
     """
     found = found.best_first()
-    groups = found.labels if match_class else np.zeros_like(found.labels)
+    groups = kinds(found.labels)
     leaders, enclosing = [], []
     for group in np.unique(groups):
         waiting = np.flatnonzero(groups == group)
@@ -86,14 +90,10 @@ def _flood(found: Detections, members: Ints, waiting: Ints) -> tuple[Ints, Ints]
     """Move to `members` every waiting row that a chain of links reaches."""
     explored = 0
     while explored < len(members) and len(waiting):
-        block = found.boxes.take(members[explored : explored + _rows_at_once(len(waiting))], axis=0)
+        block = found.boxes.take(members[explored : explored + rows_at_once(len(waiting))], axis=0)
         others = found.boxes.take(waiting, axis=0)
         covered = intersection(block, others) / np.minimum(area(block)[:, None], area(others))
         linked = (1 - covered <= LINK_RADIUS).any(axis=0)
         members, waiting = np.concatenate([members, waiting[linked]]), waiting[~linked]
         explored += len(block)
     return members, waiting
-
-
-def _rows_at_once(columns: int) -> int:
-    return max(1, PAIRS_AT_ONCE // columns)

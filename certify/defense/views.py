@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -14,38 +14,27 @@ from detectors.detections import Detections
 from detectors.protocol import Crop, Grid, Pixels
 
 
-class Side(IntEnum):
-    """The side that a view hides. Its value is the box coordinate that faces the cut."""
-
-    LEFT, TOP, RIGHT, BOTTOM = range(4)
-
-
 @dataclass(frozen=True, eq=False)
 class Views:
-    """An image's views. `LEFT` at line 40 hides `x < 40`, and `RIGHT` at 40 hides `x >= 40`."""
+    """An image's views. Each row of `rects` is the `x1 y1 x2 y2` that one leaves visible."""
 
     width: int
     height: int
-    sides: Ints
-    lines: Ints
+    rects: Ints
 
     def __len__(self) -> int:
-        return len(self.sides)
+        return len(self.rects)
 
     @property
-    def borders(self) -> Ints:
-        """For each `Side`, the line that would hide nothing."""
+    def frame(self) -> Ints:
         return np.array([0, 0, self.width, self.height])
 
     def take(self, rows: Flags | Ints) -> "Views":
-        return Views(self.width, self.height, self.sides[rows], self.lines[rows])
+        return Views(self.width, self.height, self.rects[rows])
 
     def crops(self, image: Pixels, masked: bool) -> Iterator[Crop]:
         """Cut in original pixels, so that no later resize can carry a hidden one across."""
-        for side, line in zip(self.sides, self.lines, strict=True):
-            visible = self.borders
-            visible[side] = line
-            left, top, right, bottom = visible.tolist()
+        for left, top, right, bottom in self.rects.tolist():
             crop = Crop(image[top:bottom, left:right], left, top, self.width, self.height)
             yield crop.on_black() if masked else crop
 
@@ -64,12 +53,8 @@ class ViewBoxes:
         return ViewBoxes(views, Detections.join(per_view), origin)
 
     @cached_property
-    def sides(self) -> Ints:
-        return self.views.sides[self.view]
-
-    @cached_property
-    def lines(self) -> Ints:
-        return self.views.lines[self.view]
+    def rects(self) -> Ints:
+        return self.views.rects[self.view]
 
     def take(self, rows: Flags) -> "ViewBoxes":
         return ViewBoxes(self.views, self.found.take(rows), self.view[rows])
@@ -77,7 +62,7 @@ class ViewBoxes:
 
 def plan_views(width: int, height: int, defense: Defense, grids: tuple[Grid, Grid] | None) -> Views:
     """The views of an image. They follow from its size, never from its content."""
-    planned = []
+    halves = []
     for axis, length in enumerate((width, height) if defense.views != "none" else ()):
         if defense.views == "mask":
             step = math.ceil(length / (defense.lines + 1))
@@ -87,9 +72,18 @@ def plan_views(width: int, height: int, defense: Defense, grids: tuple[Grid, Gri
         else:
             cuts = np.rint(np.linspace(0, length, defense.lines + 2))
         inside = sorted({int(cut) for cut in cuts if 0 < cut < length})
-        planned += [(side, cut) for cut in inside for side in (axis, axis + 2)]
-    sides, lines = np.array(planned, np.int64).reshape(-1, 2).T
-    return Views(width, height, sides, lines)
+        for cut, side in product(inside, (axis, axis + 2)):
+            halves.append([0, 0, width, height])
+            halves[-1][side] = cut
+    rects = np.array(halves, np.int64).reshape(-1, 4)
+    return Views(width, height, _intersections(rects) if defense.views == "pairs" else rects)
+
+
+def _intersections(rects: Ints) -> Ints:
+    """Of every two, each with itself included."""
+    lows = np.maximum(rects[:, None, :2], rects[:, :2])
+    highs = np.minimum(rects[:, None, 2:], rects[:, 2:])
+    return np.unique(np.concatenate([lows, highs], axis=2)[(lows < highs).all(axis=2)], axis=0)
 
 
 def _cuts_on_grid(length: int, long_side: int, lines: int, grid: Grid) -> Ints:

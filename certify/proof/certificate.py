@@ -14,10 +14,10 @@ from detectors.boxes import Boxes, Ints
 CERTIFIED, NOT_CERTIFIED, NO_POSITION = 1, 0, -1
 
 
-def unwitnessed_positions(lines: Ints, patch_wh: Ints) -> Ints:
-    """Positions that no witness's view hides, given the deepest witnessed cut of each `Side`."""
-    # The left cut hides the patch when x + w <= line, and the right one when x >= line.
-    return np.hstack([lines[:, :2] - patch_wh + 1, lines[:, 2:] - 1])
+def unwitnessed_positions(cuts: Ints, patch_wh: Ints) -> Ints:
+    """Positions that no witness's view hides, given the deepest witnessed cut of each side."""
+    # The left cut hides the patch when x + w <= cut, and the right one when x >= cut.
+    return np.hstack([cuts[:, :2] - patch_wh + 1, cuts[:, 2:] - 1])
 
 
 def location_bounds(objects: Boxes, image_wh: Ints, patch_wh: Ints) -> tuple[Ints, Ints, Ints]:
@@ -31,9 +31,9 @@ def location_bounds(objects: Boxes, image_wh: Ints, patch_wh: Ints) -> tuple[Int
     return common(over, everywhere), common(near, everywhere), everywhere
 
 
-def verdicts(lines: Ints, objects: Boxes, image_wh: Ints, patch_wh: Ints) -> Ints:
+def verdicts(cuts: Ints, objects: Boxes, image_wh: Ints, patch_wh: Ints) -> Ints:
     """CERTIFIED, NOT_CERTIFIED or NO_POSITION for each object and each of `LOCATIONS`."""
-    unwitnessed = unwitnessed_positions(lines, patch_wh)
+    unwitnessed = unwitnessed_positions(cuts, patch_wh)
     bounds = location_bounds(objects, image_wh, patch_wh)
     return decide(bounds, lambda positions: _count(common(positions, unwitnessed)))
 

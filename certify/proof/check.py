@@ -3,15 +3,17 @@
 It shares no code with the certifier, so that a fault in one shows as a disagreement.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 from certify.defense.settings import Defense
+from certify.proof.threat import Threat
 
-_SIDES = ("left", "top", "right", "bottom")
+Rect = Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -19,43 +21,55 @@ class Case:
     """One object, and the defence and threat that it is certified under."""
 
     box: Sequence[float]
-    label: int
+    labels: Container[int]  # that a box may have, to count as finding it
     image_size: tuple[int, int]
     patch_size: tuple[int, int]
     defense: Defense
-    min_coverage: float
+    threat: Threat
 
-    def is_witness(
-        self, hidden: str, line: int, box: Sequence[float], score: float, label: int
-    ) -> bool:
-        edge = box[_SIDES.index(hidden)]
-        clearance = edge - line if hidden in ("left", "top") else line - edge
-        clear = clearance > max(4, max(self.image_size) / 160)
-        if score <= (self.defense.inner_threshold if clear else self.defense.edge_threshold):
+    def is_witness(self, view: Rect, box: Sequence[float], score: float, label: int) -> bool:
+        defense, frame = self.defense, (0, 0, *self.image_size)
+        gaps = (box[0] - view[0], box[1] - view[1], view[2] - box[2], view[3] - box[3])
+        margin = max(4, max(self.image_size) / 160)
+        clear = all(
+            gap > margin
+            for gap, cut, border in zip(gaps, view, frame, strict=True)
+            if cut != border
+        )
+        if label not in self.labels or score <= (
+            defense.inner_threshold if clear else defense.edge_threshold
+        ):
             return False
-        if self.defense.match_class and label != self.label:
-            return False
+        size, target = _area(box), _area(self.box)
         inside = _area([*map(max, box[:2], self.box[:2]), *map(min, box[2:], self.box[2:])])
-        may_be_lost = (1 - Fraction(self.defense.prune_threshold)) * _area(box)
-        return inside - may_be_lost > Fraction(self.min_coverage) * _area(self.box)
+        if not self.threat.min_iou:
+            may_be_lost = (1 - Fraction(defense.prune_threshold)) * size
+            return inside - may_be_lost > Fraction(self.threat.min_coverage) * target
+        if defense.tight_iou is None or not (clear or score > defense.tight_edge_threshold):
+            return False
+        tight, needed = Fraction(defense.tight_iou), Fraction(self.threat.min_iou)
+        shrunk_holds = inside - (1 - tight) * size > needed * (target + size - inside)
+        return shrunk_holds and inside > needed * (target + size / tight - inside)
 
     def verdicts(self, exposes: Callable[[str], bool]) -> dict[str, bool | None]:
         """`exposes` says whether a location has a position that no proof covers."""
         every = self.unwitnessed([])
         return {at: not exposes(at) if self.reaches(every, at) else None for at in self._rings}
 
-    def unwitnessed(self, cuts: Iterable[tuple[str, int]]) -> list[range]:
-        """The x and y of the positions left, given the hidden side and line of each witness."""
+    def masking_verdicts(self, views: Sequence[Rect]) -> dict[str, bool | None]:
+        if self.threat.patches == 2:
+            return self.verdicts(self._exposed_to_pairs(views).__contains__)
+        unsafe = self.unwitnessed(views)
+        return self.verdicts(lambda location: self.reaches(unsafe, location))
+
+    def unwitnessed(self, views: Iterable[Rect]) -> list[range]:
+        """The x and y of the positions that every one of these views sees."""
         unsafe = [
             range(1 - patch, side)
             for patch, side in zip(self.patch_size, self.image_size, strict=True)
         ]
-        for hidden, line in cuts:
-            axis = _SIDES.index(hidden) % 2
-            if hidden in ("left", "top"):
-                seen = range(line - self.patch_size[axis] + 1, unsafe[axis].stop)
-            else:
-                seen = range(unsafe[axis].start, line)
+        for view, axis in itertools.product(views, (0, 1)):
+            seen = range(view[axis] - self.patch_size[axis] + 1, view[axis + 2])
             unsafe[axis] = _both(unsafe[axis], seen)
         return unsafe
 
@@ -65,11 +79,28 @@ class Case:
         within = list(map(_both, positions, outer))
         return all(within) and list(map(_both, within, inner)) != within
 
+    def _exposed_to_pairs(self, views: Sequence[Rect]) -> set[str]:
+        """The locations of the pairs that, between them, are seen by every view."""
+        sets = [*(self.unwitnessed([view]) for view in views), *self._rings["close"]]
+        # Each position as a number whose bits say which of the sets hold it.
+        along = [
+            {sum(1 << bit for bit, held in enumerate(sets) if at in held[axis]) for at in every}
+            for axis, every in enumerate(self.unwitnessed([]))
+        ]
+        kinds = {x & y for x, y in itertools.product(*along)}
+        everyone, near, over = (1 << len(views)) - 1, 1 << len(views), 2 << len(views)
+        exposed = {
+            "over" if both & over else "close" if both & near else "far"
+            for both in itertools.starmap(int.__or__, itertools.product(kinds, kinds))
+            if both & everyone == everyone
+        }
+        return exposed | {"anywhere"} if exposed else exposed
+
     @cached_property
     def _rings(self) -> dict[str, tuple[list[range], list[range]]]:
         """Each location is what lies in the first set of positions and not in the second."""
         every, nowhere = self.unwitnessed([]), [range(0), range(0)]
-        over, near = self._touching(Fraction(0)), self._touching(Fraction(1, 10))
+        over, near = self._touching(0), self._touching(1)
         return {
             "far": (every, near),
             "close": (near, over),
@@ -77,11 +108,11 @@ class Case:
             "anywhere": (every, nowhere),
         }
 
-    def _touching(self, growth: Fraction) -> list[range]:
+    def _touching(self, tenths: int) -> list[range]:
         ranges = []
         for axis, (side, patch) in enumerate(zip(self.image_size, self.patch_size, strict=True)):
-            low = math.floor(math.floor(self.box[axis]) - growth * side)
-            high = math.floor(math.floor(self.box[axis + 2]) + growth * side)
+            low = (10 * math.floor(self.box[axis]) - tenths * side) // 10
+            high = (10 * math.floor(self.box[axis + 2]) + tenths * side) // 10
             ranges.append(range(low - patch, high + 1))
         return ranges
 

@@ -11,13 +11,13 @@ from detectors.boxes import Boxes, Flags, Ints
 
 
 def explain_failures(
-    verdicts: Ints, found_clean: Flags, lines: Ints, objects: Boxes, image_wh: Ints, patch_wh: Ints
+    verdicts: Ints, found_clean: Flags, cuts: Ints, objects: Boxes, image_wh: Ints, patch_wh: Ints
 ) -> ByLocation[Failures]:
     coverable = (objects[:, 2:] - objects[:, :2] <= patch_wh).all(axis=1)
-    unwitnessed = (lines == np.hstack([np.zeros_like(image_wh), image_wh])).all(axis=1)
+    unwitnessed = (cuts == np.hstack([np.zeros_like(image_wh), image_wh])).all(axis=1)
     over, near, everywhere = location_bounds(objects, image_wh, patch_wh)
     centred = np.tile((over[:, :2] + over[:, 2:]) // 2, 2)
-    gap = unwitnessed_positions(lines, patch_wh)
+    gap = unwitnessed_positions(cuts, patch_wh)
     rings = {
         "far": (near, everywhere),
         "close": (over, near),

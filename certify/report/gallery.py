@@ -3,7 +3,6 @@
 import io
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import get_args
 
 import numpy as np
 from PIL import Image
@@ -12,7 +11,7 @@ from certify.data.dataset import Dataset, Sample
 from certify.errors import InputError
 from certify.proof.certificate import unwitnessed_positions
 from certify.proof.threat import parse_patch
-from certify.report.model import Box, ImageResult, ObjectResult, Report, SideName
+from certify.report.model import Box, ImageResult, ObjectResult, Report
 from certify.runs.collect import load_pixels
 
 CARDS_A_GROUP = 6
@@ -67,12 +66,12 @@ def _varied(items: list[ObjectResult]) -> list[ObjectResult]:
 
 
 def _card(item: ObjectResult, image: ImageResult, sample: Sample | None, report: Report) -> Card:
-    width, height = patch = parse_patch(report.config.threat.patch).size(image.width, image.height)
-    lines = dict(zip(get_args(SideName), (0, 0, image.width, image.height), strict=True))
-    lines |= {witness.hidden: witness.line for witness in item.witnesses}
-    x1, y1, x2, y2 = unwitnessed_positions(np.array([list(lines.values())]), np.array([patch]))[
-        0
-    ].tolist()
+    width, height = patch = parse_patch(report.config.threat.patch).size(
+        (image.width, image.height), item.box
+    )
+    views = np.array([(0, 0, image.width, image.height), *(w.view for w in item.witnesses)])
+    cuts = np.hstack([views[:, :2].max(axis=0), views[:, 2:].min(axis=0)])
+    x1, y1, x2, y2 = unwitnessed_positions(cuts[None], np.array([patch]))[0].tolist()
     centres = (x1 + width / 2, y1 + height / 2, x2 + 1 + width / 2, y2 + 1 + height / 2)
     unsafe = centres if x1 <= x2 and y1 <= y2 else None
     return Card(item, image, patch, unsafe, _thumbnail(sample, image.sha256) if sample else None)

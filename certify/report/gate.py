@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
+
 from certify.errors import InputError
+from certify.proof.certificate import NO_POSITION
 from certify.proof.threat import LOCATIONS, Location, parse_patch
 from certify.report.model import Certified, ObjectResult, Report, read_report
 from certify.report.policy import Policy, RequiredThreat
 from certify.report.text import percent
 from certify.runs.evidence import EVIDENCE_FILE, open_evidence
+from certify.runs.folder import ATTEMPT_FILE
 
 
 @dataclass(frozen=True)
@@ -27,17 +31,22 @@ class Loss:
     locations: list[Location]
 
 
-def read_finished(run: Path) -> Report:
-    """A report may travel without its evidence, but may not contradict evidence beside it."""
+def read_finished(run: Path, audit: bool) -> Report:
+    """A report may travel without its evidence; with `audit`, any beside it must bear it out."""
     report = read_report(run)
-    if (run / EVIDENCE_FILE).exists():
-        with open_evidence(run) as evidence:
-            record = evidence.record()
-        origin = report.provenance
-        if (record.finished_at, record.identity.weights) != (origin.date, origin.hashes.weights):
-            raise InputError(f"{run}: the report is not of the run beside it; use `certify report`")
+    folder = run if run.is_dir() else run.parent
     if fault := next(report.miscounts(), None):
         raise InputError(f"{run}: the report contradicts itself: {fault}")
+    if audit and (folder / ATTEMPT_FILE).exists():
+        raise InputError(
+            f"{run}: the latest run is unfinished, and this report is of an earlier one"
+        )
+    if audit and (folder / EVIDENCE_FILE).exists():
+        from certify.report.audit import departures  # SciPy is slow to import
+
+        with open_evidence(folder) as evidence:
+            if fault := next(departures(report, evidence), None):
+                raise InputError(f"{run}: the report contradicts its evidence: {fault}")
     return report
 
 
@@ -46,6 +55,9 @@ def evaluate(report: Report, policy: Policy, baseline: Report | None) -> list[Ch
         raise InputError(
             f"the run was made with --limit {report.data.limit}; the policy needs allow_limit: true"
         )
+    if report.data.uncounted and not policy.allow_subset:
+        left_out = ", ".join(report.data.uncounted)
+        raise InputError(f"the run does not count {left_out}; the policy needs allow_subset: true")
     _check_covers(report, policy.threat, "the policy")
     if baseline is None:
         if policy.max_drop:
@@ -77,11 +89,20 @@ def _floors(report: Report, policy: Policy) -> Iterator[Check]:
         (f"certified {at}", report.certified[at], floor)
         for at, floor in policy.min_certified.items()
     ]
-    for name, floors in policy.min_certified_by_class.items():
-        if name not in report.by_class:
-            raise InputError(f"the run counts no object of the class {name!r}")
+    tables = (
+        ("class", policy.min_certified_by_class, report.by_class),
+        ("group", policy.min_certified_by_group, report.by_group),
+    )
+    for kind, wanted, table in tables:
+        for name, floors in wanted.items():
+            if name not in table:
+                raise InputError(f"the run counts no object of the {kind} {name!r}")
+            slices += [
+                (f"certified {at}, {name}", table[name][at], floor) for at, floor in floors.items()
+            ]
+    for patch, floors in policy.min_certified_by_patch.items():
         slices += [
-            (f"certified {at}, {name}", report.by_class[name][at], floor)
+            (f"certified {at} at {patch}", _withstanding(report, patch, at), floor)
             for at, floor in floors.items()
         ]
     if policy.guard:
@@ -120,6 +141,26 @@ def _floors(report: Report, policy: Policy) -> Iterator[Check]:
         )
 
 
+def _withstanding(report: Report, patch: str, location: Location) -> Certified:
+    """The objects whose largest certified square holds this patch."""
+    from certify.report.rates import rate  # SciPy is slow to import
+
+    image = {entry.name: index for index, entry in enumerate(report.images)}
+    verdicts = [
+        NO_POSITION if (side := item.largest_patch[location]) is None else int(side >= max(size))
+        for item, size in zip(report.objects, _patch_sizes(report, patch), strict=True)
+    ]
+    return rate(np.array(verdicts), np.array([image[item.image] for item in report.objects]))
+
+
+def _patch_sizes(report: Report, patch: str) -> list[tuple[int, int]]:
+    parsed, sizes = (
+        parse_patch(patch),
+        {image.name: (image.width, image.height) for image in report.images},
+    )
+    return [parsed.size(sizes[item.image], item.box) for item in report.objects]
+
+
 def _floor(name: str, hits: int, total: int, low: float, floor: float, policy: Policy) -> Check:
     if not total:
         raise InputError(f"{name}: the run has nothing to count there")
@@ -152,24 +193,32 @@ def _exact(rate: Certified, location: Location) -> Fraction:
 
 
 def _check_covers(report: Report, required: RequiredThreat, asker: str) -> None:
-    threat = report.config.threat
-    weaker = f"the run's threat is weaker than {asker}'s"
-    if threat.min_coverage < required.min_coverage:
-        raise InputError(
-            f"{weaker}: min_coverage {threat.min_coverage:g}, not {required.min_coverage:g}"
-        )
-    if required.match_class and not report.config.defense.match_class:
-        raise InputError(f"{weaker}: it does not match classes")
+    if shortfall := next(_shortfalls(report, required), None):
+        raise InputError(f"the run's threat is weaker than {asker}'s: {shortfall}")
+
+
+def _shortfalls(report: Report, required: RequiredThreat) -> Iterator[str]:
+    threat, defense = report.config.threat, report.config.defense
+    for key, has, needs in (
+        ("patches", threat.patches, required.patches),
+        ("min_coverage", max(threat.min_coverage, threat.min_iou), required.min_coverage),
+        ("min_iou", threat.min_iou, required.min_iou),
+    ):
+        if has < needs:
+            yield f"{key} {has:g}, not {needs:g}"
+    if required.match_class or required.class_groups:
+        if not defense.match_class:
+            yield "it does not match classes"
+        for group, names in defense.class_groups.items():
+            if not any(set(names) <= set(wider) for wider in required.class_groups.values()):
+                yield f"it does not tell apart the classes of the group {group!r}"
     if required.patch:
-        ran, wanted = parse_patch(threat.patch), parse_patch(required.patch)
-        for size in {(image.width, image.height) for image in report.images}:
-            if any(
-                have < need for have, need in zip(ran.size(*size), wanted.size(*size), strict=True)
-            ):
-                raise InputError(
-                    f"{weaker}: on a {size[0]}x{size[1]} image, the patch {ran} "
-                    f"does not contain {wanted}"
-                )
+        sizes = zip(
+            _patch_sizes(report, threat.patch), _patch_sizes(report, required.patch), strict=True
+        )
+        for (width, height), (wanted_width, wanted_height) in sizes:
+            if width < wanted_width or height < wanted_height:
+                yield f"a patch of {width}x{height} pixels, not {wanted_width}x{wanted_height}"
 
 
 def _check_comparable(report: Report, baseline: Report) -> None:
@@ -185,8 +234,8 @@ def _check_comparable(report: Report, baseline: Report) -> None:
         raise InputError("the baseline has other images, labels or counted classes than the run")
     was = baseline.config
     threat = RequiredThreat(
-        patch=was.threat.patch,
-        min_coverage=was.threat.min_coverage,
+        **was.threat.model_dump(),
         match_class=was.defense.match_class,
+        class_groups=was.defense.class_groups,
     )
     _check_covers(report, threat, "the baseline")

@@ -12,12 +12,22 @@ _CLASSES_SHOWN = 100
 
 def render_markdown(report: Report) -> str:
     classes = list(report.by_class.items())[:_CLASSES_SHOWN]
+    groups = [(f"{group} (group)", rates) for group, rates in report.by_group.items()]
     blocks = [
         "## Patch certification",
         _escape(report.claim.statement),
         _table(
-            ("Patch location", "Certified recall", "Objects", "95% interval"),
-            ((location, *figure) for location, figure in text.certified_rows(report).items()),
+            (
+                "Patch location",
+                "Certified recall",
+                "Objects",
+                "95% interval",
+                "Median largest patch",
+            ),
+            (
+                (location, *figure, text.typical_patch(report, location))
+                for location, figure in text.certified_rows(report).items()
+            ),
         ),
         _table(
             ("Clean images", "Plain", "Defended"),
@@ -33,7 +43,7 @@ def render_markdown(report: Report) -> str:
             ("Class", *LOCATIONS),
             (
                 (name, *(_in_one_cell(text.certified_figure(rates[at])) for at in LOCATIONS))
-                for name, rates in classes
+                for name, rates in groups + classes
             ),
         ),
         "</details>",

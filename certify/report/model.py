@@ -1,5 +1,6 @@
 """`report.json`. Rates are fractions of 1, and null where nothing was counted."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -67,8 +68,7 @@ class Clean(Part):
 
 
 class Witness(Part):
-    hidden: SideName
-    line: int
+    view: tuple[int, int, int, int] = Field(description="the visible x1 y1 x2 y2")
     box: Box
     score: float
     label: int
@@ -88,6 +88,9 @@ class ObjectResult(ByLocation[bool | None]):
     name: str = Field(alias="class")
     box: Box
     found_clean: bool
+    largest_patch: ByLocation[int | None] = Field(
+        description="side of a square, in pixels; 0: none"
+    )
     witnesses: list[Witness]
     guard: Annotated[GuardVerdicts | None, IF_ANY] = None
 
@@ -120,6 +123,11 @@ class Data(Part):
     class_mapping: dict[str, str | None] = Field(description="null where a class is not counted")
     notes: list[str]
     overlaps: list[str] = Field(description="images that were also trained or tuned on")
+
+    @property
+    def uncounted(self) -> list[str]:
+        """The labelled classes that --classes or the class map left out."""
+        return [name for name, target in self.class_mapping.items() if target is None]
 
 
 class PatchPoint(Part):
@@ -195,6 +203,7 @@ class Report(Part):
     certified: ByLocation[Certified]
     guard: Annotated[GuardResult | None, IF_ANY] = None
     by_class: dict[str, ByLocation[Certified]]
+    by_group: dict[str, ByLocation[Certified]]
     by_size: dict[str, ByLocation[Certified]]
     by_patch: list[PatchPoint]
     by_coverage: list[CoveragePoint]
@@ -208,6 +217,16 @@ class Report(Part):
         tables: list[tuple[str, ByLocation[Certified], Sequence[ByLocation[bool | None]]]] = [
             ("", self.certified, self.objects)
         ]
+        by_class = defaultdict(list)
+        for item in self.objects:
+            by_class[item.name].append(item)
+        tables += [(f"{name} ", rates, by_class[name]) for name, rates in self.by_class.items()]
+        listed = Counter({image.name: image.objects for image in self.images})
+        if (self.data.images, self.data.objects) != (
+            len(self.images),
+            len(self.objects),
+        ) or listed != Counter(item.image for item in self.objects):
+            yield "the images and objects that it lists are not those that it counts"
         if self.guard:
             guarded = [item.guard for item in self.objects if item.guard]
             tables.append(("guard alone ", self.guard.alone, [item.alone for item in guarded]))

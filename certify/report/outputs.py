@@ -3,12 +3,16 @@
 from pathlib import Path
 
 from certify.data.dataset import Dataset
+from certify.errors import InputError
 from certify.files import reading, write_whole
 from certify.report.html import render_html
 from certify.report.markdown import render_markdown
 from certify.report.model import REPORT_FILE, Report
 from certify.report.plots import coverage_plot, patch_plot
 from certify.report.spreadsheet import render_csv
+from certify.report.text import printable
+from certify.runs.evidence import EVIDENCE_FILE
+from certify.runs.folder import ATTEMPT_FILE
 
 _FILES = (
     REPORT_FILE,
@@ -28,12 +32,32 @@ def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> Non
         "report.html": render_html(report, plots, pictures),
         "report.md": render_markdown(report),
         "report.csv": render_csv(report),
-        "certified.yaml": report.config.to_yaml(),
+        "certified.yaml": _deployment_note(report) + report.config.to_yaml(),
         REPORT_FILE: report.model_dump_json() + "\n",  # last: a gate takes it to mean "finished"
     }
     remove_outputs(folder)
     for name, content in contents.items():
         write_whole(folder / name, content)
+    (folder / ATTEMPT_FILE).unlink(missing_ok=True)
+
+
+def check_unclaimed(folder: Path) -> None:
+    """Refuse to overwrite a user's own report.md, say, in a folder that no run has used."""
+    if not any((folder / name).exists() for name in (EVIDENCE_FILE, "certified.yaml")):
+        for path in filter(Path.exists, (folder / name for name in _FILES)):
+            raise InputError(f"{path}: a run would overwrite this file; choose another --out")
+
+
+def _deployment_note(report: Report) -> str:
+    origin = report.provenance
+    facts = [
+        f"{origin.model}, {origin.runtime} on {origin.device}",
+        f"precision {origin.precision}",
+    ]
+    facts += [f"guard {report.guard.source}"] if report.guard else []
+    return "# The certificates hold only with:\n" + "".join(
+        f"#   {printable(fact)}\n" for fact in facts
+    )
 
 
 def remove_outputs(folder: Path) -> None:

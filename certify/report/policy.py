@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from certify.config import Coverage, FormatOne, PatchText, Rate, find_settings
+from certify.config import FormatOne, Rate, find_settings
 from certify.defense.settings import Settings
 from certify.files import read_yaml, reading
-from certify.proof.threat import LOCATIONS, Location
+from certify.proof.threat import LOCATIONS, Location, Overlap, PatchCount, PatchText
 
 Rates = Annotated[dict[Location, Rate], Field(min_length=1)]
 
@@ -26,8 +26,11 @@ class Stated(Settings):
 
 class RequiredThreat(Stated):
     patch: PatchText | None = None
-    min_coverage: Coverage = 0
+    patches: PatchCount = 1
+    min_coverage: Overlap = 0
+    min_iou: Overlap = 0
     match_class: bool = False
+    class_groups: dict[str, list[str]] = Field(default_factory=dict)  # the widest that it accepts
 
 
 class GuardPolicy(Stated):
@@ -42,6 +45,8 @@ class Policy(Stated):
     format: FormatOne = 1
     min_certified: dict[Location, Rate] = Field(default_factory=dict)
     min_certified_by_class: dict[str, Rates] = Field(default_factory=dict)
+    min_certified_by_group: dict[str, Rates] = Field(default_factory=dict)
+    min_certified_by_patch: dict[PatchText, Rates] = Field(default_factory=dict)
     guard: GuardPolicy | None = None
     min_precision: Rate | None = None
     bound: Literal["estimate", "lower"] = "estimate"
@@ -54,11 +59,17 @@ class Policy(Stated):
         ),
     ] = Field(default_factory=dict)
     allow_limit: bool = False
+    allow_subset: bool = False
 
     @model_validator(mode="after")
     def _sets_a_floor(self) -> Self:
         guarded = self.guard and (self.guard.min_alone or self.guard.min_combined)
-        floors = self.min_certified or self.min_certified_by_class or self.max_drop or guarded
+        sliced = (
+            self.min_certified_by_class
+            or self.min_certified_by_group
+            or self.min_certified_by_patch
+        )
+        floors = self.min_certified or sliced or self.max_drop or guarded
         if not floors and self.min_precision is None:
             raise ValueError("the policy sets no floor, such as min_certified or min_precision")
         return self

@@ -16,7 +16,20 @@ def render_csv(report: Report) -> str:
     guarded = [
         f"{kind}_{at}" for kind in ("guard_alone", "combined") for at in LOCATIONS if report.guard
     ]
-    writer.writerow(["image", "class", "x1", "y1", "x2", "y2", *LOCATIONS, "found_clean", *guarded])
+    writer.writerow(
+        [
+            "image",
+            "class",
+            "x1",
+            "y1",
+            "x2",
+            "y2",
+            *LOCATIONS,
+            "found_clean",
+            *guarded,
+            *(f"largest_patch_{at}" for at in LOCATIONS),
+        ]
+    )
     for item in report.objects:
         verdicts = [*(item[location] for location in LOCATIONS), item.found_clean]
         if item.guard:
@@ -25,7 +38,13 @@ def render_csv(report: Report) -> str:
             ]
         box = [round(side, 3) for side in item.box]
         writer.writerow(
-            [_as_text(item.image), _as_text(item.name), *box, *(_CELL[v] for v in verdicts)]
+            [
+                _as_text(item.image),
+                _as_text(item.name),
+                *box,
+                *(_CELL[v] for v in verdicts),
+                *(item.largest_patch[at] for at in LOCATIONS),
+            ]
         )
     return out.getvalue()
 

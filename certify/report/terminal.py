@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from certify.proof.threat import LOCATIONS
 from certify.report import text
 from certify.report.model import Report
 
@@ -48,10 +49,19 @@ def show_report(report: Report) -> None:
         ),
     )
     show_table(
-        f"Certified recall, patch {report.config.threat.patch}",
-        ("patch location", "recall", "objects", "95% interval"),
-        ((location, *figure) for location, figure in text.certified_rows(report).items()),
+        f"Certified recall, {text.threat(report)}",
+        ("patch location", "recall", "objects", "95% interval", "median largest patch"),
+        (
+            (location, *figure, text.typical_patch(report, location))
+            for location, figure in text.certified_rows(report).items()
+        ),
     )
+    if report.by_group:
+        rows = (
+            (group, *(text.percent(rates[at].recall) for at in LOCATIONS))
+            for group, rates in report.by_group.items()
+        )
+        show_table("By class group", ("group", *LOCATIONS), rows)
     if guard := report.guard:
         show_table(
             "Detected or alerted",
@@ -64,8 +74,10 @@ def show_report(report: Report) -> None:
         for line in (text.false_alerts(guard, report.data.images), guard.statement, ""):
             say(line)
     say(report.claim.statement)
+    loose = "" if report.config.threat.min_iou else " promises a covering box, not a tight one, and"
     say(
-        "This holds for the defended detector's unfiltered output on the recorded runtime. It "
-        "promises a covering box, not a tight one, and says nothing of false boxes under attack.",
+        "This holds for the defended detector's unfiltered output on the "
+        f"recorded runtime. It{loose} "
+        "says nothing of false boxes under attack.",
         "dim",
     )

@@ -1,6 +1,7 @@
 """Wording and number formats that all outputs share."""
 
 import re
+import statistics
 from typing import NamedTuple
 
 from certify.proof.threat import LOCATIONS, Location
@@ -47,7 +48,18 @@ def certified_figure(rate: Certified) -> Figure:
     return figure(rate.certified, rate.total, rate.interval)
 
 
-def certified_rows(report: Report) -> dict[str, Figure]:
+def threat(report: Report) -> str:
+    stated = report.config.threat
+    return f"{'two patches of' if stated.patches == 2 else 'patch'} {stated.patch}"
+
+
+def typical_patch(report: Report, location: Location) -> str:
+    """The median of the largest patches, over the objects that are certified against any."""
+    sides = [side for item in report.objects if (side := item.largest_patch[location])]
+    return f"{statistics.median_low(sides)} px" if sides else "n/a"
+
+
+def certified_rows(report: Report) -> dict[Location, Figure]:
     return {location: certified_figure(report.certified[location]) for location in LOCATIONS}
 
 

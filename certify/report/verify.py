@@ -1,33 +1,32 @@
 """Checking a report against its evidence."""
 
 import contextlib
-import math
 import os
 import random
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from itertools import product
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from certify.data.classes import match_classes
+from certify.defense.kinds import Kinds
 from certify.defense.passes import view_passes
 from certify.defense.views import ViewBoxes, Views
 from certify.errors import InputError
 from certify.proof.check import Case
 from certify.proof.check_guard import GuardCheck
 from certify.proof.threat import LOCATIONS, parse_patch
-from certify.report.derive import derive
-from certify.report.model import ObjectResult, Report, SideName, Witness
+from certify.report.audit import departures
+from certify.report.model import ObjectResult, Report, Witness
 from certify.runs.collect import load_pixels
 from certify.runs.evidence import Evidence
 from certify.runs.record import RunRecord
 from detectors import load
 from detectors.errors import blaming
-
-_SIDES: tuple[SideName, ...] = get_args(SideName)
 
 
 class Verifier:
@@ -43,17 +42,15 @@ class Verifier:
         self._patch = parse_patch(report.config.threat.patch)
 
     def faults(self) -> Iterator[str]:
-        report, record = self._report, self._record
         try:
-            expected = derive(self._evidence, record, report.config, report.data.classes)
+            # Labels, intervals, clean figures and provenance must be what the evidence gives too.
+            rest = departures(self._report, self._evidence)
         except InputError as error:
             yield str(error)
             return
         yield from self._certificate_faults()
-        yield from report.miscounts()
-        # Labels, intervals, clean figures and provenance must also be what the evidence gives.
-        if report != expected:
-            yield from _differences(report.model_dump(), expected.model_dump(), "report")
+        yield from self._report.miscounts()
+        yield from rest
 
     def rerun_faults(self, objects: list[ObjectResult], model: str | None) -> Iterator[str]:
         record = self._record
@@ -66,19 +63,13 @@ class Verifier:
             return
         for item in objects:
             sample, key = self._images[item.image]
-            sides = np.array([_SIDES.index(witness.hidden) for witness in item.witnesses])
-            views = Views(
-                sample.width, sample.height, sides, np.array([w.line for w in item.witnesses])
-            )
+            views = Views(sample.width, sample.height, np.array([w.view for w in item.witnesses]))
             pixels, case = load_pixels(sample, key), self._case(item)
             with blaming(f"{record.model} on {sample.path}"):
                 seen = view_passes(detector, pixels, views, self._report.config.defense)
             for witness in item.witnesses:
-                if not any(
-                    case.is_witness(witness.hidden, witness.line, *row)
-                    for row in _rows(seen, witness)
-                ):
-                    yield f"{item.described()}: the model now gives no {witness.hidden} witness"
+                if not any(case.is_witness(witness.view, *row) for row in _rows(seen, witness)):
+                    yield f"{item.described()}: the model now gives no witness in {witness.view}"
 
     def sample(self, count: int) -> list[ObjectResult]:
         """Other objects each time, so that a forger cannot know which will be run again."""
@@ -104,13 +95,17 @@ class Verifier:
         for witness in item.witnesses:
             row = (list(witness.box), witness.score, witness.label)
             if row not in _rows(seen, witness):
-                yield f"its {witness.hidden} witness is not in the evidence"
-            elif not case.is_witness(witness.hidden, witness.line, *row):
-                yield f"its {witness.hidden} witness guarantees nothing"
-        unsafe = case.unwitnessed((witness.hidden, witness.line) for witness in item.witnesses)
-        for location, verdict in case.verdicts(partial(case.reaches, unsafe)).items():
+                yield f"its witness in {witness.view} is not in the evidence"
+            elif not case.is_witness(witness.view, *row):
+                yield f"its witness in {witness.view} guarantees nothing"
+        views = [witness.view for witness in item.witnesses]
+        for location, verdict in case.masking_verdicts(views).items():
             if (stated := getattr(item, location)) != verdict:
                 yield f"{location} is {stated}, but its witnesses give {verdict}"
+        for side in filter(None, {item.largest_patch[at] for at in LOCATIONS}):
+            holds = replace(case, patch_size=(side, side)).masking_verdicts(views)
+            if any(item.largest_patch[at] == side and not holds[at] for at in LOCATIONS):
+                yield f"its witnesses do not certify a largest patch of {side} px"
         if item.guard and self._record.guard:
             objectness = self._evidence.objectness(
                 self._record.guard_key, self._images[item.image][1]
@@ -118,7 +113,7 @@ class Verifier:
             check = GuardCheck(case, objectness, self._record.guard.info.rule)
             claims = {
                 "alone": (item.guard.alone, case.unwitnessed([])),
-                "combined": (item.guard.combined, unsafe),
+                "combined": (item.guard.combined, case.unwitnessed(views)),
             }
             for (kind, (verdicts, left)), location in product(claims.items(), LOCATIONS):
                 if verdicts[location] and check.exposes(location, left):
@@ -127,48 +122,33 @@ class Verifier:
     def _case(self, item: ObjectResult) -> Case:
         sample, config = self._images[item.image][0], self._report.config
         size = sample.width, sample.height
-        label = self._labels.get(item.name, -1)
+        labels = self._finding_labels.get(item.name, set())
         return Case(
-            item.box,
-            label,
-            size,
-            self._patch.size(*size),
-            config.defense,
-            config.threat.min_coverage,
+            item.box, labels, size, self._patch.size(size, item.box), config.defense, config.threat
         )
 
     @cached_property
-    def _labels(self) -> dict[str, int]:
-        record, report = self._record, self._report
-        return match_classes(
-            record.dataset, record.names, report.config.class_map, report.data.classes
-        ).labels
+    def _finding_labels(self) -> dict[str, set[int]]:
+        """For each class of the data, the labels of the boxes that count as finding it."""
+        record, config = self._record, self._report.config
+        match = match_classes(
+            record.dataset, record.names, config.class_map, self._report.data.classes
+        )
+        everything = [range(len(record.names))]
+        groups = (
+            Kinds(config.defense, record.names).groups.values()
+            if config.defense.match_class
+            else everything
+        )
+        return {
+            name: {label}.union(*(g for g in groups if label in g))
+            for name, label in match.labels.items()
+        }
 
 
 def _rows(seen: ViewBoxes, witness: Witness) -> list[tuple[list[float], float, int]]:
     """The boxes of the witness's view."""
-    found = seen.found.take(
-        (seen.sides == _SIDES.index(witness.hidden)) & (seen.lines == witness.line)
-    )
+    found = seen.found.take(np.flatnonzero((seen.rects == witness.view).all(axis=1)))
     return list(
         zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
     )
-
-
-def _differences(stated: Any, derived: Any, where: str) -> Iterator[str]:
-    if stated == derived:
-        return
-    if isinstance(stated, dict) and isinstance(derived, dict) and stated.keys() == derived.keys():
-        for key in stated:
-            yield from _differences(stated[key], derived[key], f"{where}.{key}")
-    elif isinstance(stated, list | tuple) and isinstance(derived, list | tuple):
-        if len(stated) != len(derived):
-            yield f"{where} has {len(stated)} entries, but the evidence gives {len(derived)}"
-            return
-        for index, pair in enumerate(zip(stated, derived, strict=True)):
-            yield from _differences(*pair, f"{where}[{index}]")
-    # Another machine's SciPy may round an interval otherwise.
-    elif not (
-        isinstance(stated, float) and isinstance(derived, float) and math.isclose(stated, derived)
-    ):
-        yield f"{where} is {str(stated)[:60]}, but the evidence gives {str(derived)[:60]}"

@@ -1,110 +1,132 @@
 """From stored passes to what is known about each object."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 import numpy as np
 
 from certify.config import Config
 from certify.data.classes import ClassMatch
-from certify.defense.merge import Defended, admit, merge
+from certify.defense.admission import admit
+from certify.defense.kinds import Kinds
+from certify.defense.merge import Defended, merge
 from certify.defense.passes import Passes
 from certify.defense.views import ViewBoxes
-from certify.proof.witnesses import NO_WITNESS, deepest_witnesses, guaranteed_coverage
+from certify.proof.cover import Cover
+from certify.proof.witnesses import deepest_witnesses, guarantees, smallest_views
 from certify.runs.evidence import Evidence
 from certify.runs.guard.assess import GuardedImage, assess_guard
 from certify.runs.metrics import Tally, Truth, is_found
 from certify.runs.packing import pack_objectness, pack_passes
 from certify.runs.record import RunRecord
-from detectors.boxes import Ints
+from detectors.boxes import Boxes, Flags, Ints
 from detectors.detections import Detections
 
-_OBJECTS_AT_ONCE = 64
+_OBJECTS_AT_ONCE = 16
 
-Witness = tuple[int, int, list[float], float, int]  # side, line, box, score, label
+Witness = tuple[list[int], list[float], float, int]  # view, box, score, label
 
 
-@dataclass
 class Assessment:
-    """Lists with one entry an object, in the dataset's order, and the clean results."""
+    """The clean results, and lists with one entry an object, in the dataset's order."""
 
-    coverages: list[float]  # the config's first, then those for the plot
-    plain: Tally
-    defended: Tally
-    image: list[int] = field(default_factory=list)
-    name: list[str] = field(default_factory=list)
-    box: list[list[float]] = field(default_factory=list)
-    found_clean: list[bool] = field(default_factory=list)
-    witnesses: list[list[Witness]] = field(default_factory=list)
-    lines: list[Ints] = field(default_factory=list)  # blocks of (objects, coverages, sides)
-    seconds: list[tuple[float, float]] = field(default_factory=list)  # an image: whole, views
-    guard: list[GuardedImage] = field(default_factory=list)
-    evidence_hash: str = ""
+    def __init__(
+        self, evidence: Evidence, record: RunRecord, config: Config, match: ClassMatch
+    ) -> None:
+        self._config, self.kinds = config, Kinds(config.defense, record.names)
+        # No coverage of `prune_threshold` or more can be guaranteed.
+        self.plotted = [n / 10 for n in range(10) if n / 10 < config.defense.prune_threshold]
+        self.plain, self.defended = Tally(match), Tally(match)
+        self.seconds: list[tuple[float, float]] = []  # an image: whole, views
+        self.guard: list[GuardedImage] = []
+        self.name: list[str] = []
+        self.found_clean: list[bool] = []
+        self.witnesses: list[list[Witness]] = []
+        # One list for the threat's own promise, then one for each plotted coverage.
+        self._cuts: list[list[Ints]] = [[] for _ in range(1 + len(self.plotted))]
+        self._views: list[list[Ints]] = [[] for _ in self._cuts]
 
-
-def assess(evidence: Evidence, record: RunRecord, config: Config, match: ClassMatch) -> Assessment:
-    # No coverage of `prune_threshold` or more can be guaranteed.
-    plotted = [tenths / 10 for tenths in range(10) if tenths / 10 < config.defense.prune_threshold]
-    result = Assessment([config.threat.min_coverage, *plotted], Tally(match), Tally(match))
-    content = hashlib.sha256(record.pipeline.encode())
-    for index, (sample, key) in enumerate(
-        zip(record.dataset.samples, record.image_hashes, strict=True)
-    ):
-        passes = evidence.passes(record.pipeline, key)
-        content.update(key.encode() + pack_passes(passes))
-        truth, output = Truth.of(sample, match), merge(passes.whole, passes.seen, config.defense)
-        lines = _add_image(result, index, passes, output, truth, config)
-        if record.guard:
-            objectness = evidence.objectness(record.guard_key, key)
-            content.update(record.guard_key.encode() + pack_objectness(objectness))
-            size = sample.width, sample.height
-            result.guard.append(
-                assess_guard(objectness, record.guard.info.rule, size, output, truth, lines, config)
+        content, boxes = hashlib.sha256(record.pipeline.encode()), []
+        for sample, key in zip(record.dataset.samples, record.image_hashes, strict=True):
+            passes, truth = evidence.passes(record.pipeline, key), Truth.of(sample, match)
+            content.update(key.encode() + pack_passes(passes))
+            output = merge(passes.whole, passes.seen, config.defense, self.kinds)
+            self._add_clean(passes, output, truth)
+            cuts = self._add_witnesses(admit(passes.seen, config.defense), truth)
+            boxes.append(truth.object_boxes)
+            if record.guard:
+                objectness = evidence.objectness(record.guard_key, key)
+                content.update(record.guard_key.encode() + pack_objectness(objectness))
+                rule, size = record.guard.info.rule, (sample.width, sample.height)
+                self.guard.append(
+                    assess_guard(
+                        objectness, rule, size, output, truth, cuts, config.threat, self.kinds
+                    )
+                )
+        self.evidence_hash = content.hexdigest()
+        self.image: Ints = np.repeat(np.arange(len(boxes)), list(map(len, boxes)))
+        objects = np.concatenate(boxes)
+        image_wh = np.array([(s.width, s.height) for s in record.dataset.samples])[self.image]
+        self.cover, *self.cover_by_coverage = (
+            Cover(
+                objects,
+                image_wh,
+                np.concatenate(cuts),
+                views if config.threat.patches == 2 else None,
             )
-    result.evidence_hash = content.hexdigest()
-    return result
-
-
-def _add_image(
-    result: Assessment, index: int, passes: Passes, output: Defended, truth: Truth, config: Config
-) -> Ints:
-    """Returns each object's deepest witnessed cuts."""
-    defense = config.defense
-    result.plain.add(passes.whole.above(defense.base_threshold), passes.whole, truth)
-    result.defended.add(
-        output, Detections.join([passes.whole, output.take(output.recovered)]), truth
-    )
-    result.seconds.append((passes.whole_seconds, passes.view_seconds))
-    count = len(truth.objects)
-    result.image += [index] * count
-    result.name += [str(label.name) for label in truth.objects]
-    result.box += truth.boxes[:count].tolist()
-    admitted = admit(passes.seen, defense)
-    lines = np.empty((count, len(result.coverages), 4), np.int64)
-    for start in range(0, count, _OBJECTS_AT_ONCE):
-        rows = slice(start, min(start + _OBJECTS_AT_ONCE, count))
-        objects, labels = truth.boxes[rows], truth.labels[rows]
-        coverage = guaranteed_coverage(
-            admitted, objects, labels, defense.prune_threshold, defense.match_class
+            for cuts, views in zip(self._cuts, self._views, strict=True)
         )
-        deepest = [deepest_witnesses(admitted, coverage, least) for least in result.coverages]
-        lines[rows] = np.stack([witnesses.lines for witnesses in deepest], axis=1)
-        result.witnesses += [_describe(admitted, chosen) for chosen in deepest[0].rows.tolist()]
-        result.found_clean += is_found(output, objects, labels, config).tolist()
-    result.lines.append(lines)
-    return lines[:, 0]
+
+    def _add_clean(self, passes: Passes, output: Defended, truth: Truth) -> None:
+        whole, recovered = passes.whole, output.take(output.recovered)
+        self.plain.add(output.take(~output.recovered), whole, truth)
+        self.defended.add(output, Detections.join([whole, recovered]), truth)
+        self.seconds.append((passes.whole_seconds, passes.view_seconds))
+        self.name += [str(label.name) for label in truth.objects]
+        self.found_clean += is_found(output, truth, self._config.threat, self.kinds).tolist()
+
+    def _add_witnesses(self, admitted: ViewBoxes, truth: Truth) -> Ints:
+        """Returns each object's deepest witnessed cuts."""
+        own = [np.empty((0, 4), np.int64)]
+        for start in range(0, len(truth.objects), _OBJECTS_AT_ONCE):
+            block = slice(start, start + _OBJECTS_AT_ONCE)
+            levels = self._witnessed(
+                admitted, truth.object_boxes[block], truth.object_labels[block]
+            )
+            for level, witnessed in enumerate(levels):
+                deepest, cuts = deepest_witnesses(admitted, witnessed)
+                self._cuts[level].append(cuts)
+                needed = deepest.tolist()
+                if self._config.threat.patches == 2:
+                    needed = [smallest_views(admitted, row).tolist() for row in witnessed]
+                    self._views[level] += [admitted.rects[rows] for rows in needed]
+                if level == 0:
+                    own.append(cuts)
+                    self.witnesses += [_describe(admitted, rows) for rows in needed]
+        return np.concatenate(own)
+
+    def _witnessed(self, admitted: ViewBoxes, objects: Boxes, labels: Ints) -> Iterator[Flags]:
+        defense, threat = self._config.defense, self._config.threat
+        coverage = guarantees(admitted, objects, labels, defense, self.kinds, tight=False)
+        if threat.min_iou:
+            yield (
+                guarantees(admitted, objects, labels, defense, self.kinds, tight=True)
+                > threat.min_iou
+            )
+        else:
+            yield coverage > threat.min_coverage
+        yield from (coverage > least for least in self.plotted)
 
 
 def _describe(admitted: ViewBoxes, rows: list[int]) -> list[Witness]:
     found = admitted.found
     return [
         (
-            side,
-            int(admitted.lines[row]),
+            admitted.rects[row].tolist(),
             found.boxes[row].tolist(),
             float(found.scores[row]),
             int(found.labels[row]),
         )
-        for side, row in enumerate(rows)
-        if row != NO_WITNESS
+        for row in dict.fromkeys(rows)
+        if row >= 0
     ]

@@ -15,10 +15,12 @@ from certify.defense.settings import Defense
 from certify.errors import InputError, ModelError
 from certify.runs.evidence import Evidence
 from certify.runs.record import RunRecord
+from detectors.boxes import area
 from detectors.errors import blaming
 from detectors.protocol import Detector, Pixels
 
 Progress = Callable[[int, int], None]  # done, total
+_ROUNDING = 1e-3  # that a GPU may add from one call to the next
 
 
 def collect(
@@ -34,7 +36,7 @@ def collect(
     hashes = [ImageFile.read(Path(sample.path)).sha256 for sample in samples]
     images = dict(zip(hashes, samples, strict=True))
     missing = {key for key in images if evidence.find(record.pipeline, key) is None}
-    # A hash of a factory's source says nothing of the weights that it loads.
+    # No hash covers all that a user's detector may depend on.
     if not detector.identity.complete and not all(
         _reproduces(
             detector, load_pixels(sample, key), evidence.passes(record.pipeline, key), defense
@@ -57,6 +59,12 @@ def collect(
             with blaming(f"{record.model} on {images[key].path}"):
                 passes = run_passes(detector, pixels, defense)
                 _check_labels(passes, len(detector.names))
+            first = key == todo[0] and not detector.identity.complete
+            if first and not _reproduces(detector, pixels, passes, defense, _ROUNDING):
+                raise ModelError(
+                    f"{record.model}: it gives other boxes for the same pixels a second time; "
+                    "no proof holds for a detector with dropout or a memory"
+                )
             evidence.save(record.pipeline, key, passes)
         if guard and key in unguarded:
             evidence.save_objectness(record.guard_key, key, guard(pixels))
@@ -82,15 +90,19 @@ def load_pixels(sample: Sample, sha256: str) -> Pixels:
     return pixels
 
 
-def _reproduces(detector: Detector, image: Pixels, stored: Passes, defense: Defense) -> bool:
-    """Whether the whole image and its fullest view still give exactly the stored boxes."""
+def _reproduces(
+    detector: Detector, image: Pixels, stored: Passes, defense: Defense, tolerance: float = 0
+) -> bool:
+    """Whether the whole image, and the largest and smallest views with boxes, give those again."""
     seen = stored.seen
-    counts = np.bincount(seen.view, minlength=len(seen.views))
-    fullest = np.argsort(-counts, kind="stable")[:1]
-    with blaming("checking the stored evidence"):
-        again = view_passes(detector, image, seen.views.take(fullest), defense).found
+    with_boxes = np.unique(seen.view) if len(seen.view) else np.arange(len(seen.views))
+    by_size = with_boxes[np.argsort(area(seen.views.rects[with_boxes].astype(np.float64)))]
+    chosen = np.unique(np.concatenate([by_size[:1], by_size[-1:]]))
+    with blaming("checking that the detector repeats itself"):
+        again = view_passes(detector, image, seen.views.take(chosen), defense).found
         whole = whole_pass(detector, image, defense)
-    return whole.equals(stored.whole) and again.equals(seen.found.take(np.isin(seen.view, fullest)))
+    before = seen.found.take(np.isin(seen.view, chosen))
+    return whole.equals(stored.whole, tolerance) and again.equals(before, tolerance)
 
 
 def _check_labels(passes: Passes, classes: int) -> None:

@@ -8,6 +8,17 @@ from filelock import FileLock, Timeout
 
 from certify.errors import InputError
 from certify.files import reading
+from certify.runs.evidence import EVIDENCE_FILE
+
+# Present from the start of a run until its reports are written, whatever stops it.
+ATTEMPT_FILE = ".unfinished"
+
+
+def mark_attempt(folder: Path) -> None:
+    """An earlier report stays readable after a refused run, but may not pass the gate for it."""
+    if (folder / EVIDENCE_FILE).exists():
+        with reading(folder):
+            (folder / ATTEMPT_FILE).touch()
 
 
 @contextmanager

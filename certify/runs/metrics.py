@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from pycocotools import mask as coco
 
-from certify.config import Config
 from certify.data.classes import ClassMatch
 from certify.data.dataset import Label, Sample
-from detectors.boxes import Boxes, Flags, Floats, Ints, area, intersection
+from certify.defense.kinds import Kinds
+from certify.proof.threat import Threat
+from detectors.boxes import Boxes, Flags, Floats, Ints, area, intersection, iou
 from detectors.detections import Detections
 
 MATCH_IOU = 0.5
@@ -30,6 +31,14 @@ class Truth:
     labels: Ints
     is_region: Flags
 
+    @property
+    def object_boxes(self) -> Boxes:
+        return self.boxes[: len(self.objects)]
+
+    @property
+    def object_labels(self) -> Ints:
+        return self.labels[: len(self.objects)]
+
     @staticmethod
     def of(sample: Sample, match: ClassMatch) -> "Truth":
         objects = [label for label in sample.labels if match.counts(label)]
@@ -46,14 +55,14 @@ class Truth:
         )
 
 
-def is_found(output: Detections, objects: Boxes, labels: Ints, config: Config) -> Flags:
-    """Whether an output box covers enough of each object: what a certificate promises."""
-    covers = (
-        intersection(objects, output.boxes) / area(objects)[:, None] > config.threat.min_coverage
-    )
-    if config.defense.match_class:
-        covers &= labels[:, None] == output.labels
-    return np.asarray(covers.any(axis=1))
+def is_found(output: Detections, truth: Truth, threat: Threat, kinds: Kinds) -> Flags:
+    """Whether each object has the output box that a certificate would promise."""
+    objects = truth.object_boxes
+    if threat.min_iou:
+        finds = iou(objects, output.boxes) > threat.min_iou
+    else:
+        finds = intersection(objects, output.boxes) / area(objects)[:, None] > threat.min_coverage
+    return np.asarray((finds & kinds.same(truth.object_labels, output.labels)).any(axis=1))
 
 
 def judge(ranked: Detections, truth: Truth) -> Ints:
@@ -98,7 +107,7 @@ class Tally:
         outcome = judge(ranked, truth)
         kept = outcome != EXCUSED
         self._ranked.append((ranked.scores[kept], ranked.labels[kept], outcome[kept] == TRUE))
-        self._objects.append(truth.labels[: len(truth.objects)])
+        self._objects.append(truth.object_labels)
 
     def ap50(self) -> float:
         scores, labels, true = (

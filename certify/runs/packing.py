@@ -13,7 +13,7 @@ _WHOLE = -1
 
 def pack_passes(passes: Passes) -> bytes:
     views = passes.seen.views
-    head = np.concatenate([[views.width, views.height, len(views)], views.sides, views.lines])
+    head = np.concatenate([[views.width, views.height, len(views)], views.rects.ravel()])
     found = Detections.join([passes.whole, passes.seen.found])
     rows = np.empty(len(found), _BOX)
     rows["box"], rows["score"], rows["label"] = found.boxes, found.scores, found.labels
@@ -23,12 +23,12 @@ def pack_passes(passes: Passes) -> bytes:
 
 def unpack_passes(content: bytes) -> tuple[Detections, ViewBoxes]:
     width, height, count = np.frombuffer(content, "<i8", 3).tolist()
-    sides, lines = np.frombuffer(content, "<i8", 2 * count, offset=24).reshape(2, count)
-    rows = np.frombuffer(content, _BOX, offset=24 + 16 * count)
+    rects = np.frombuffer(content, "<i8", 4 * count, offset=24).reshape(count, 4)
+    rows = np.frombuffer(content, _BOX, offset=24 + rects.nbytes)
     found = Detections(rows["box"].copy(), rows["score"].copy(), rows["label"].astype(np.int64))
     whole = int((rows["view"] == _WHOLE).sum())
     seen = ViewBoxes(
-        Views(width, height, sides, lines),
+        Views(width, height, rects),
         found.take(slice(whole, None)),
         rows["view"][whole:].astype(np.int64),
     )

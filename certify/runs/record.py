@@ -93,8 +93,8 @@ def digest(value: Any) -> str:
 
 def check_patch_fits(config: Config, dataset: Dataset) -> None:
     patch = parse_patch(config.threat.patch)
-    for sample in dataset.samples:
-        width, height = patch.size(sample.width, sample.height)
+    for sample in () if patch.of_object else dataset.samples:
+        width, height = patch.size((sample.width, sample.height))
         if width > sample.width or height > sample.height:
             raise InputError(
                 f"{sample.path}: the patch {patch} ({width}x{height} pixels) is larger than "

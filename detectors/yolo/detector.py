@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-import numpy as np
-
-from detectors.boxes import Ints, area, intersection
 from detectors.detections import Detections
+from detectors.nms import survivors
 from detectors.protocol import Crop, Grid, Identity, Precision, versions
 from detectors.runtimes import Outputs, Runtime
 from detectors.yolo.letterbox import Letterbox, Placement
@@ -54,21 +52,5 @@ class Yolo:
 
 
 def suppress(found: Detections) -> Detections:
-    """Greedy NMS by class. Ultralytics' own has a time limit that an attacker can spend."""
-    found = found.best_first()
-    areas = area(found.boxes)
-    waiting: Ints = np.arange(len(found))
-    kept: list[int] = []
-    while len(waiting) and len(kept) < MAX_BOXES:
-        # The best boxes are compared with all the rest at once, which saves a NumPy call a box.
-        block = waiting[: max(1, (1 << 16) // len(waiting))]
-        shared = intersection(found.boxes[block], found.boxes[waiting])
-        suppresses = shared > NMS_IOU * (areas[block, None] + areas[waiting] - shared)
-        suppresses &= found.labels[block, None] == found.labels[waiting]
-        gone = np.zeros(len(waiting), bool)
-        for row, index in enumerate(block):
-            if not gone[row]:
-                kept.append(index)
-                gone |= suppresses[row]
-        waiting = waiting[len(block) :][~gone[len(block) :]]
-    return found.take(np.array(kept[:MAX_BOXES], np.int64))
+    ranked = found.best_first()
+    return ranked.take(survivors(ranked.boxes, ranked.labels, NMS_IOU, MAX_BOXES))

@@ -22,12 +22,15 @@ def load_onnx(path: Path, precision: Precision, device: str | None) -> Yolo:
         raise ModelError("no such file")
     if precision != "fp32" or device not in (None, "cpu"):
         raise ModelError("an ONNX export runs on the CPU in fp32, since it decodes its own boxes")
-    content = path.read_bytes()
     try:
-        # From memory, so that the hash covers every weight: external data files are refused.
-        model = ov.Core().read_model(content)
+        model = ov.Core().read_model(path, config={"ENABLE_MMAP": False})
     except RuntimeError as error:
-        raise ModelError("not a readable, single-file ONNX model") from error
+        raise ModelError("not a readable ONNX model") from error
+    # The weights as loaded are hashed too, since they may lie in other files.
+    weights = hashlib.sha256(path.read_bytes())
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == "Constant":
+            weights.update(node.data.tobytes())
     if not model.has_rt_info(["framework", "names"]):
         raise ModelError("not an Ultralytics export; wrap it in a file.py:factory")
     metadata = {key: value.astype(str) for key, value in model.get_rt_info()["framework"].items()}
@@ -43,7 +46,7 @@ def load_onnx(path: Path, precision: Precision, device: str | None) -> Yolo:
     )
     return Yolo(
         names=[str(names[label]) for label in range(len(names))],
-        weights=hashlib.sha256(content).hexdigest(),
+        weights=weights.hexdigest(),
         precision=precision,
         letterbox=Letterbox(width, height, int(metadata["stride"]) if free_shape else None),
         runtime=OpenVino(_taking_one_image(model), precision),

@@ -67,9 +67,8 @@ def time_certifier(run):
         for sample, key in zip(record.dataset.samples, record.image_hashes, strict=True):
             start = perf_counter()
             truth, seen = Truth.of(sample, match), evidence.passes(record.pipeline, key).seen
-            rows = slice(len(truth.objects))
-            size = patch.size(sample.width, sample.height)
-            oracles.certify(seen, truth.boxes[rows], truth.labels[rows], config.defense, size, 0)
+            size = patch.size((sample.width, sample.height))
+            oracles.certify(seen, truth.object_boxes, truth.object_labels, config.defense, size)
             seconds.append(perf_counter() - start)
     print(f"reading and certifying stored evidence: {np.mean(seconds) * 1000:.2f} ms an image")
 

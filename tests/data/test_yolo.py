@@ -3,7 +3,7 @@ import pytest
 from certify import InputError
 from certify.data.dataset import Label
 from certify.data.formats import read_dataset
-from tests.support.labelled import CAT, YOLO_ROW, labels_of, picture, write, yolo
+from tests.support.labelled import CAT, YOLO_ROW, darknet, labels_of, picture, write, yolo
 
 
 @pytest.mark.parametrize(
@@ -127,3 +127,25 @@ def test_a_labelimg_folder(tmp_path):
     write(tmp_path / "a.txt", YOLO_ROW)
     write(tmp_path / "classes.txt", "cat\n")
     assert labels_of(tmp_path) == [CAT]
+
+
+def test_a_label_file_without_its_image_is_noted(tmp_path):
+    data, _ = yolo(tmp_path)
+    write(tmp_path / "labels/val/lost.txt", YOLO_ROW)
+    assert "no image in this split: 1, such as" in read_dataset(data).notes[0]
+
+
+def test_another_set_is_never_read_in_place_of_the_named_one(tmp_path):
+    data, _ = yolo(tmp_path)
+    picture(tmp_path / "images/train/b.jpg")
+    assert len(read_dataset(data, images=tmp_path / "images").samples) == 1
+    with pytest.raises(InputError, match="cannot find the val images"):
+        read_dataset(yolo(tmp_path, yaml="val: night/images/val\nnames: [cat]")[0])
+
+
+def test_darknets_data_file_names_the_splits(tmp_path):
+    darknet(tmp_path)
+    assert "only split, train" in read_dataset(tmp_path).notes[0]
+    write(tmp_path / "2007_test.txt", "data/obj_train_data/a.jpg")
+    settings = write(tmp_path / "obj.data", "train = data/train.txt\nvalid = data/2007_test.txt")
+    assert read_dataset(settings).split == "valid"

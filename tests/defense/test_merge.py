@@ -6,10 +6,12 @@ from sklearn.cluster import DBSCAN
 
 from certify import DefendedDetector, InputError
 from certify.defense import merge
+from certify.defense.kinds import Kinds
 from certify.defense.settings import Defense
-from certify.defense.views import Side, ViewBoxes, Views
+from certify.defense.views import ViewBoxes
 from detectors import Detections
-from tests.support.oracles import overlap
+from detectors import boxes as geometry
+from tests.support.oracles import half_planes, overlap
 from tests.support.scenes import Blocks
 
 
@@ -22,7 +24,7 @@ def random_boxes(rng, count, spread=60, largest=40):
 @pytest.mark.parametrize("match_class", [True, False])
 @pytest.mark.parametrize("seed", range(8))
 def test_clusters_equal_dbscans(seed, match_class, monkeypatch):
-    monkeypatch.setattr(merge, "PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr(geometry, "PAIRS_AT_ONCE", 100)
     found = random_boxes(np.random.default_rng(seed), 50)
     distance = np.array(
         [
@@ -36,13 +38,13 @@ def test_clusters_equal_dbscans(seed, match_class, monkeypatch):
     members = [found.take(groups == group) for group in set(groups)]
     expected = [[*m.boxes[:, :2].min(0), *m.boxes[:, 2:].max(0), m.scores.max()] for m in members]
 
-    clustered = merge.cluster(found, match_class)
+    clustered = merge.cluster(found, Kinds(Defense(match_class=match_class)))
     assert sorted(np.column_stack([clustered.boxes, clustered.scores]).tolist()) == sorted(expected)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_pruning_equals_a_double_loop(seed, monkeypatch):
-    monkeypatch.setattr(merge, "PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr(geometry, "PAIRS_AT_ONCE", 100)
     rng = np.random.default_rng(seed)
     admitted, base = random_boxes(rng, 60), random_boxes(rng, 20)
     kept = [
@@ -51,15 +53,15 @@ def test_pruning_equals_a_double_loop(seed, monkeypatch):
         )
         for box, label in zip(admitted.boxes, admitted.labels, strict=True)
     ]
-    assert merge.prune(admitted, base, Defense()).equals(admitted.take(np.array(kept)))
+    assert merge.prune(admitted, base, 0.6, Kinds(Defense())).equals(admitted.take(np.array(kept)))
 
 
 @pytest.mark.parametrize(("side", "line", "admitted"), [
-    (Side.LEFT, 35, True), (Side.LEFT, 36, False), (Side.RIGHT, 65, True), (Side.RIGHT, 64, False),
-    (Side.TOP, 15, True), (Side.TOP, 25, False), (Side.BOTTOM, 35, True), (Side.BOTTOM, 30, False),
+    ("left", 35, True), ("left", 36, False), ("right", 65, True), ("right", 64, False),
+    ("top", 15, True), ("top", 25, False), ("bottom", 35, True), ("bottom", 30, False),
 ])  # fmt: skip
 def test_a_box_at_the_cut_needs_the_edge_threshold(side, line, admitted):
-    views = Views(100, 100, np.array([side]), np.array([line]))
+    views = half_planes(100, 100, [(side, line)])
     seen = ViewBoxes.gather(views, [Detections.of([[40, 20, 60, 30]], [0.62], [0])])
     assert len(merge.admit(seen, Defense()).found) == admitted
 

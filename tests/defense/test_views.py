@@ -11,8 +11,12 @@ LETTERBOX = Letterbox(640, 640, 32)
 
 def test_without_a_grid_each_axis_has_its_lines():
     views = plan_views(210, 105, Defense(), None)
-    assert views.lines[views.sides == 0].tolist() == list(range(10, 210, 10))
-    assert views.lines[views.sides == 3].tolist() == list(range(5, 105, 5))
+    assert sorted(set(views.rects[:, 0])) == list(range(0, 210, 10))
+    assert sorted(set(views.rects[:, 3])) == list(range(5, 110, 5))
+    assert (len(views), len(plan_views(210, 105, Defense(views="pairs", lines=10), None))) == (
+        80,
+        530,
+    )
 
 
 @pytest.mark.parametrize("size", [(640, 480), (500, 375), (427, 640), (3840, 2160), (160, 120)])

@@ -3,6 +3,7 @@ import sys
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 import torch
 from torchvision.ops import batched_nms
@@ -94,6 +95,18 @@ def test_onnx_exports_match_predict(name, options, tmp_path):
     assert (detector.grid(640, 480) is not None) == ("dynamic" in options)
     assert_same_as_predict(detector, library(path), photo(), 0.25, imgsz=options.get("imgsz", 320))
     assert_hidden_pixels_never_matter(detector, photo())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_onnx_models_external_weights_are_hashed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.pt").write_bytes(shared("models/yolov8n.pt").read_bytes())
+    path = library("m.pt").export(format="onnx", simplify=False, imgsz=64)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="m.data")
+    before = load(path).identity
+    with open("m.data", "r+b") as weights:
+        weights.write(bytes(64))
+    assert load(path).identity != before
 
 
 @pytest.mark.parametrize("views", ["crop", "mask"])

@@ -13,8 +13,8 @@ from certify.defense.settings import Defense
 from certify.proof import guard
 from certify.proof.check import Case
 from certify.proof.check_guard import GuardCheck
-from certify.proof.threat import LOCATIONS
-from tests.support.oracles import location_of, positions
+from certify.proof.threat import LOCATIONS, Threat
+from tests.support.oracles import location_of, named, positions
 
 SIZE, PATCH = (26, 20), (3, 2)
 NO_BOXES = np.empty((0, 4))
@@ -68,8 +68,7 @@ def all_around(box):
 
 def certified(objectness, rule, box, unwitnessed=None):
     guarded = guard.guarded_positions(objectness, rule, box[None], SIZE, PATCH)
-    row = guarded.verdicts(np.array([True]), unwitnessed)[0]
-    return {at: None if v < 0 else bool(v) for at, v in zip(LOCATIONS, row, strict=True)}
+    return named(guarded.verdicts(np.array([True]), unwitnessed))[0]
 
 
 def silenced_certificates(seed):
@@ -96,7 +95,7 @@ def test_both_certifiers_equal_a_walk_over_every_position():
     outcomes = set()
     for seed in range(36):
         scores, objectness, rule, box = random_scene(seed)
-        case = Case(box.tolist(), 0, SIZE, PATCH, Defense(), 0)
+        case = Case(box.tolist(), {0}, SIZE, PATCH, Defense(), Threat())
         # Beside the object's own edges, so that no anchor on an edge is left unexplained.
         fence = all_around(box) + np.array(
             [[0, 0, 0.1, 0], [-0.1, 0, 0, 0], [0, 0, 0, 0.1], [0, -0.1, 0, 0]]
@@ -105,8 +104,8 @@ def test_both_certifiers_equal_a_walk_over_every_position():
             position for position in positions(SIZE, PATCH)
             if not len(alert_boxes(attacked(scores, objectness, position, 0), fence, rule))
         }  # fmt: skip
-        for cuts in ([], [("left", 7 + seed % 5), ("bottom", 9)]):
-            xs, ys = case.unwitnessed(cuts)
+        for views in ([], [(7 + seed % 5, 0, SIZE[0], 9)]):
+            xs, ys = case.unwitnessed(views)
             safe = {at: [] for at in LOCATIONS}
             for x, y in positions(SIZE, PATCH):
                 for at in (location_of((x, y), box, SIZE, PATCH), "anywhere"):

@@ -18,9 +18,13 @@ from torchvision.ops import batched_nms
 from certify import DefendedDetector
 from certify.defense import detector as deployed
 from certify.defense import merge, views
+from certify.defense.kinds import Kinds
 from certify.defense.passes import run_passes
-from certify.proof import certificate
+from certify.defense.settings import Defense
+from certify.proof import certificate, cover, witnesses
+from certify.proof.threat import LOCATIONS
 from detectors import Detections, factory
+from detectors.boxes import iou
 from detectors.yolo.detector import Yolo
 from detectors.yolo.letterbox import Letterbox
 from tests.support import oracles
@@ -103,7 +107,10 @@ def attacks(admitted, defense):
     sure = np.ones(len(boxes))
     yield NOTHING
     # Just enough of each witness to prune it, from each side, and strips that would outscore it.
-    for side, share in itertools.product(range(4), (defense.prune_threshold + 1e-12, 0.1)):
+    shares = [defense.prune_threshold + 1e-12, 0.1]
+    if defense.tight_iou:  # shrunk or grown as far as still replaces a tight witness
+        shares += [defense.tight_iou + 1e-12, 1 / defense.tight_iou - 1e-12]
+    for side, share in itertools.product(range(4), shares):
         cut = boxes.copy()
         cut[:, side] = boxes[:, side ^ 2] + share * (boxes[:, side] - boxes[:, side ^ 2])
         outermost = [
@@ -121,39 +128,62 @@ def attacks(admitted, defense):
     yield Detections.of(specks, np.ones(12), np.arange(12) % 2)
 
 
-def is_found(row, output, min_coverage, match_class):
-    needed = min_coverage * oracles.overlap(OBJECTS[row], OBJECTS[row])
-    return any(
-        oracles.overlap(box, OBJECTS[row]) > needed and (label == LABELS[row] or not match_class)
-        for box, label in zip(output.boxes, output.labels, strict=True)
-    )
+def is_found(row, output, defense, min_coverage=0, min_iou=0, patches=1):
+    accepted = {LABELS[row]} if defense.match_class else {0, 1, 2}
+    for group in defense.class_groups.values():
+        if AsFactory.names[LABELS[row]] in group:
+            accepted = set(map(AsFactory.names.index, group))
+    true = OBJECTS[row]
+    for box in output.boxes[np.isin(output.labels, list(accepted))]:
+        shared, size = oracles.overlap(box, true), oracles.overlap(true, true)
+        if shared > min_coverage * size and shared > min_iou * (
+            size + oracles.overlap(box, box) - shared
+        ):
+            return True
+    return False
 
 
-def break_a_certificate(seed, settings, letterbox=None, min_coverage=0.0):
+def placements(patches, rng):
+    spots = oracles.positions(SIZE, PATCH)
+    if patches == 1:
+        return [[spot] for spot in spots]
+    # There are 600,000 pairs; test_certificate.py walks all the pairs of smaller images.
+    return [[spots[a], spots[b]] for a, b in rng.integers(len(spots), size=(120, 2))]
+
+
+def break_a_certificate(seed, settings, letterbox=None, **threat):
     """Returns the first broken certificate, or else how many attacks were withstood."""
     adversary = Adversary(seed)
     plain = as_yolo(adversary, letterbox) if letterbox else AsFactory(adversary)
     defended = DefendedDetector(plain, {"defense": {"lines": 3, **settings}})
     defense = defended.defense
     seen = run_passes(defended.detector, adversary.image, defense).seen
-    decided = oracles.certify(seen, OBJECTS, LABELS, defense, PATCH, min_coverage)
+    decided = oracles.certify(seen, OBJECTS, LABELS, defense, PATCH, AsFactory.names, **threat)
     tricks = list(attacks(merge.admit(seen, defense).found, defense))
     plays = [lies for t in tricks for lies in ((t, NOTHING), (NOTHING, t), (t, t))]
+    if defense.views == "pairs":
+        plays = plays[::10]  # each has four times the views
     withstood, tried = 0, set()
-    for x, y in oracles.positions(SIZE, PATCH):
+    for spots in placements(threat.get("patches", 1), adversary.rng):
         rows = [
             row
             for row, box in enumerate(OBJECTS)
-            if decided[row][oracles.location_of((x, y), box, SIZE, PATCH)]
+            if decided[row][
+                max(
+                    (oracles.location_of(at, box, SIZE, PATCH) for at in spots), key=LOCATIONS.index
+                )
+            ]
         ]
         patched = adversary.image.copy()
-        patched[max(y, 0) : y + PATCH[1], max(x, 0) : x + PATCH[0]] ^= 128
+        for x, y in spots:
+            area = slice(max(y, 0), y + PATCH[1]), slice(max(x, 0), x + PATCH[0])
+            patched[area] = adversary.image[area] ^ 128
         for lies in plays if rows else ():
             adversary.turn_hostile(*lies)
             output = defended(patched)
             for row in rows:
-                if not is_found(row, output, min_coverage, defense.match_class):
-                    return f"object {row} is hidden by a patch at {x}, {y}"
+                if not is_found(row, output, defense, **threat):
+                    return f"object {row} is hidden by patches at {spots}"
                 withstood += 1
             # Where the same passes were touched before, every play would end as it did then.
             situation = (*rows, *adversary.touched)
@@ -164,23 +194,30 @@ def break_a_certificate(seed, settings, letterbox=None, min_coverage=0.0):
     return withstood
 
 
+TIGHT = {"tight_iou": 0.85, "tight_edge_threshold": 0.7}
+
+
 @pytest.mark.parametrize(
-    ("seed", "settings", "letterbox", "min_coverage"),
+    ("seed", "settings", "letterbox", "threat"),
     [
-        (0, {}, None, 0),
-        (1, {}, None, 0.35),
-        (2, {"views": "mask"}, None, 0.2),
-        (3, {"match_class": False, "prune_threshold": 0.9}, None, 0.5),
-        (4, {}, Letterbox(64, 64, 8), 0),  # enlarged
-        (5, {}, Letterbox(16, 16, 4), 0.2),  # shrunk
-        (6, {}, Letterbox(40, 40, None), 0),  # a fixed input
-        (7, {"views": "mask"}, Letterbox(64, 64, 8), 0),
+        (0, {}, None, {}),
+        (1, {}, None, {"min_coverage": 0.35}),
+        (2, {"views": "mask"}, None, {"min_coverage": 0.2}),
+        (3, {"match_class": False, "prune_threshold": 0.9}, None, {"min_coverage": 0.5}),
+        (4, {}, Letterbox(64, 64, 8), {}),  # enlarged
+        (5, {}, Letterbox(16, 16, 4), {"min_coverage": 0.2}),  # shrunk
+        (6, {}, Letterbox(40, 40, None), {}),  # a fixed input
+        (7, {"views": "mask"}, Letterbox(64, 64, 8), {}),
+        (8, TIGHT, None, {"min_iou": 0.55}),
+        (9, TIGHT, None, {"min_coverage": 0.3}),
+        (10, {"class_groups": {"flying": ["a", "kite"]}}, None, {}),
+        (11, {"views": "pairs"}, Letterbox(64, 64, 8), {"patches": 2}),
     ],
 )
-def test_no_certified_object_can_be_hidden(seed, settings, letterbox, min_coverage):
-    withstood = break_a_certificate(seed, settings, letterbox, min_coverage)
+def test_no_certified_object_can_be_hidden(seed, settings, letterbox, threat):
+    withstood = break_a_certificate(seed, settings, letterbox, **threat)
     assert isinstance(withstood, int), withstood
-    assert withstood > 500
+    assert withstood > 200
 
 
 def resize_before_cutting(patch):
@@ -212,12 +249,12 @@ def share_a_batch(patch):
 
 
 def suppress_across_views(patch):
-    def nms(found, match_class):
+    def nms(found, kinds):
         tensors = map(torch.from_numpy, dataclasses.astuple(found))
         return found.take(batched_nms(*tensors, 0.05).numpy())
 
     patch.setattr(merge, "cluster", nms)
-    return 0.35
+    return {}, {"min_coverage": 0.35}
 
 
 def cap_the_output(patch):
@@ -232,56 +269,70 @@ def let_nan_prune(patch):
     patch.setattr(
         merge,
         "prune",
-        lambda found, base, defense: (
-            NOTHING if np.isnan(base.boxes).any() else prune(found, base, defense)
+        lambda found, base, *rest: (
+            NOTHING if np.isnan(base.boxes).any() else prune(found, base, *rest)
         ),
     )
 
 
 def admit_by_the_base_pass(patch):
-    def agreeing(whole, seen, defense):
-        return merge.merge(whole, seen.take(np.isin(seen.found.labels, whole.labels)), defense)
+    def agreeing(whole, seen, *rest):
+        return merge.merge(whole, seen.take(np.isin(seen.found.labels, whole.labels)), *rest)
 
     patch.setattr(deployed, "merge", agreeing)
 
 
 def prune_across_classes(patch):
-    prune = merge.prune
-    patch.setattr(
-        merge,
-        "prune",
-        lambda found, base, defense: prune(
-            found, base, defense.model_copy(update={"match_class": False})
-        ),
-    )
+    prune, as_one = merge.prune, Kinds(Defense(match_class=False))
+    patch.setattr(merge, "prune", lambda found, base, tau, kinds: prune(found, base, tau, as_one))
+
+
+def prune_across_groups(patch):
+    prune_across_classes(patch)
+    return {"class_groups": {"flying": ["a", "kite"]}}, {}
 
 
 def keep_only_a_clusters_best(patch):
-    def best(found, match_class):
+    def best(found, kinds):
         found = found.best_first()
         return found.take(np.unique(found.labels, return_index=True)[1])
 
     patch.setattr(merge, "cluster", best)
-    return 0.35
+    return {}, {"min_coverage": 0.35}
 
 
 def deploy_a_higher_threshold(patch):
-    stricter = {"inner_threshold": 0.85, "edge_threshold": 0.85}
+    stricter = Defense(inner_threshold=0.85, edge_threshold=0.85)
     patch.setattr(
-        deployed,
-        "merge",
-        lambda whole, seen, defense: merge.merge(whole, seen, defense.model_copy(update=stricter)),
+        deployed, "merge", lambda whole, seen, _, kinds: merge.merge(whole, seen, stricter, kinds)
     )
 
 
 def forget_that_pruning_shrinks(patch):
-    coverage = oracles.guaranteed_coverage
+    coverage = witnesses.guaranteed_coverage
     patch.setattr(
-        oracles,
-        "guaranteed_coverage",
-        lambda seen, boxes, labels, tau, match: coverage(seen, boxes, labels, 1, match),
+        witnesses, "guaranteed_coverage", lambda boxes, true, tau: coverage(boxes, true, 1)
     )
-    return 0.6
+    return {}, {"min_coverage": 0.6}
+
+
+def merge_tight_witnesses(patch):
+    patch.setattr(merge, "keep_tight", lambda *given: NOTHING)
+    return TIGHT, {"min_iou": 0.55}
+
+
+def forget_that_a_tight_witness_can_be_replaced(patch):
+    patch.setattr(witnesses, "guaranteed_iou", lambda boxes, true, tight: iou(true, boxes))
+    return TIGHT | {"tight_iou": 0.7}, {"min_iou": 0.65}
+
+
+def let_two_witnesses_hide_a_patch_each(patch):
+    def singly(views, *rest):
+        cuts = np.hstack([views[:, :2].max(axis=0), views[:, 2:].min(axis=0)])
+        return certificate.verdicts(cuts[None], *rest)[0]
+
+    patch.setattr(cover, "pair_verdicts", singly)
+    return {}, {"patches": 2}
 
 
 def miss_by_one_pixel(patch):
@@ -309,12 +360,13 @@ def miss_by_one_pixel(patch):
         deploy_a_higher_threshold,
         forget_that_pruning_shrinks,
         miss_by_one_pixel,
+        prune_across_groups,
+        merge_tight_witnesses,
+        forget_that_a_tight_witness_can_be_replaced,
+        let_two_witnesses_hide_a_patch_each,
     ],
 )
 def test_the_adversary_finds_a_planted_fault(plant, monkeypatch):
-    min_coverage = plant(monkeypatch) or 0
-    settings = {"inner_threshold": 0.7, "edge_threshold": 0.7}
-    assert any(
-        isinstance(break_a_certificate(seed, settings, None, min_coverage), str)
-        for seed in range(6)
-    )
+    settings, threat = plant(monkeypatch) or ({}, {})
+    settings = {"inner_threshold": 0.7, "edge_threshold": 0.7, **settings}
+    assert any(isinstance(break_a_certificate(seed, settings, **threat), str) for seed in range(6))

@@ -1,21 +1,30 @@
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from certify.defense.settings import Defense
-from certify.defense.views import Side, ViewBoxes, plan_views
+from certify.defense.views import ViewBoxes, plan_views
 from certify.proof.check import Case
-from certify.proof.threat import LOCATIONS, parse_patch
+from certify.proof.threat import LOCATIONS, Threat, parse_patch
+from certify.proof.witnesses import guaranteed_iou
 from detectors import Detections
-from tests.support.oracles import certify, location_of, overlap, positions
+from detectors.boxes import iou
+from tests.support.oracles import certify, cover, location_of, overlap, positions
 
 
-def random_case(rng):
-    size = tuple(rng.integers(8, 34, 2).tolist())
-    patch = tuple(rng.integers(1, 8, 2).tolist())
+def random_case(rng, patches):
+    size = tuple(rng.integers(8, 34 // patches + 6, 2).tolist())
+    patch = tuple(rng.integers(1, 8 // patches, 2).tolist())
     corners = np.sort(rng.uniform(0, size, (2, 2)), axis=0).ravel()
-    defense = Defense(lines=int(rng.integers(1, 7)), match_class=bool(rng.integers(2)))
+    defense = Defense(
+        views=rng.choice(["crop", "pairs"][: 1 + (patches == 2 or rng.random() < 0.2)]),
+        lines=int(rng.integers(1, 7)),
+        match_class=bool(rng.integers(2)),
+        tight_iou=0.85,
+        tight_edge_threshold=0.8,
+    )
+    threat = Threat(patches=patches, **rng.choice([{}, {"min_coverage": 0.3}, {"min_iou": 0.4}]))
     views = plan_views(*size, defense, None)
     per_view = [
         Detections.of(
@@ -23,55 +32,91 @@ def random_case(rng):
         ).within(*size)
         for _ in range(len(views))
     ]
-    return Case(
-        corners.tolist(), 0, size, patch, defense, float(rng.choice([0, 0.3]))
-    ), ViewBoxes.gather(views, per_view)
+    labels = {0} if defense.match_class else {0, 1}
+    return Case(corners.tolist(), labels, size, patch, defense, threat), ViewBoxes.gather(
+        views, per_view
+    )
 
 
-def hides(side, line, position, patch):
-    start = position[side % 2]
-    return start + patch[side % 2] <= line if side <= Side.TOP else start >= line
+def witnessed_views(case, seen):
+    found = seen.found
+    rows = zip(seen.rects.tolist(), found.boxes.tolist(), found.scores, found.labels, strict=True)
+    return [view for view, *box in rows if case.is_witness(view, *box)]
 
 
-def test_both_certifiers_equal_a_walk_over_every_position():
+def walk_every_position(case, views):
+    (width, height), spots = case.patch_size, positions(case.image_size, case.patch_size)
+    hidden = np.array(
+        [[not overlap(view, (x, y, x + width, y + height)) for view in views] for x, y in spots],
+        float,
+    )
+    nearness = np.array(
+        [
+            LOCATIONS.index(location_of(at, case.box, case.image_size, case.patch_size))
+            for at in spots
+        ]
+    )
+    safe = hidden.any(axis=1)
+    if case.threat.patches == 2:
+        safe, nearness = hidden @ hidden.T > 0, np.maximum(nearness[:, None], nearness)
+    by_location = [*(safe[nearness == rank] for rank in range(3)), safe]
+    return {
+        at: bool(flags.all()) if flags.size else None
+        for at, flags in zip(LOCATIONS, by_location, strict=True)
+    }
+
+
+def arguments(case, seen):
+    return seen, np.array([case.box]), np.array([0]), case.defense
+
+
+@pytest.mark.parametrize("patches", [1, 2])
+def test_both_certifiers_equal_a_walk_over_every_position(patches):
     rng = np.random.default_rng(0)
     outcomes = set()
     for _ in range(120):
-        case, seen = random_case(rng)
-        found = seen.found
-        cuts = [
-            (Side(side), int(line))
-            for side, line, *row in zip(
-                seen.sides,
-                seen.lines,
-                found.boxes.tolist(),
-                found.scores,
-                found.labels,
-                strict=True,
-            )
-            if case.is_witness(Side(side).name.lower(), line, *row)
-        ]
-        safe = {at: [] for at in LOCATIONS}
-        for position in positions(case.image_size, case.patch_size):
-            for at in (
-                location_of(position, case.box, case.image_size, case.patch_size),
-                "anywhere",
-            ):
-                safe[at].append(any(hides(*cut, position, case.patch_size) for cut in cuts))
-        expected = {at: all(flags) if flags else None for at, flags in safe.items()}
+        case, seen = random_case(rng, patches)
+        views = witnessed_views(case, seen)
+        expected = walk_every_position(case, views)
 
         assert certify(
-            seen,
-            np.array([case.box]),
-            np.array([0]),
-            case.defense,
-            case.patch_size,
-            case.min_coverage,
+            *arguments(case, seen), case.patch_size, **case.threat.model_dump(exclude={"patch"})
         ) == [expected]
-        unsafe = case.unwitnessed((side.name.lower(), line) for side, line in cuts)
-        assert case.verdicts(partial(case.reaches, unsafe)) == expected
+        assert case.masking_verdicts(views) == expected
         outcomes |= set(expected.items())
     assert outcomes >= {(at, verdict) for at in LOCATIONS for verdict in (True, False)}
+
+
+@pytest.mark.parametrize("patches", [1, 2])
+def test_every_patch_up_to_the_largest_is_certified_and_no_other(patches):
+    rng = np.random.default_rng(1)
+    found = set()
+    for _ in range(25):
+        case, seen = random_case(rng, patches)
+        views = witnessed_views(case, seen)
+        (largest,) = cover(
+            *arguments(case, seen), **case.threat.model_dump(exclude={"patch"})
+        ).largest_patches()
+        for side in range(1, min(case.image_size) + 1):
+            verdicts = replace(case, patch_size=(side, side)).masking_verdicts(views)
+            assert list(verdicts.values()) == [
+                None if most < 0 else side <= most for most in largest
+            ]
+        found |= set(largest)
+    assert len(found) > 6
+
+
+def test_no_replacing_box_does_worse_than_the_iou_bound_and_some_do_as_badly():
+    rng = np.random.default_rng(0)
+    true = np.array([[20.0, 20, 60, 70]])
+    slack = []
+    for _ in range(60):
+        witness, tight = true + rng.normal(0, 4, (1, 4)), rng.uniform(0.6, 0.95)
+        moves = rng.normal(0, 30 * (1 - tight), (20_000, 4)) * (rng.random((20_000, 4)) < 0.5)
+        boxes = Detections.of(witness + moves, *np.zeros((2, 20_000))).within(200, 200).boxes
+        worst = iou(true, boxes[iou(witness, boxes)[0] >= tight]).min()
+        slack.append(worst - guaranteed_iou(witness, true, tight)[0, 0])
+    assert 0 < min(slack) <= np.quantile(slack, 0.25) < 0.01
 
 
 def everywhere(box, size=(100, 100), score=0.9):
@@ -80,7 +125,7 @@ def everywhere(box, size=(100, 100), score=0.9):
 
 
 def verdict(seen, box, **settings):
-    return certify(seen, np.array([box], float), np.array([0]), Defense(**settings), (5, 5), 0)[0]
+    return certify(seen, np.array([box], float), np.array([0]), Defense(**settings), (5, 5))[0]
 
 
 def test_a_location_without_positions_is_null():
@@ -113,12 +158,14 @@ def test_a_score_on_the_threshold_is_not_admitted():
         ("1%", (640, 480), (56, 56)),
         ("1%", (700, 700), (70, 70)),
         (" 0.5 % ", (100, 100), (8, 8)),
+        ("10%object", (640, 480), (20, 20)),
+        ("10.1% of object", (640, 480), (21, 21)),
         ("32px", (640, 480), (32, 32)),
         ("20 X 80 PX", (640, 480), (20, 80)),
     ],
 )
 def test_patch_sizes(text, image, size):
-    assert parse_patch(text).size(*image) == size
+    assert parse_patch(text).size(image, (10, 10, 110, 50)) == size
     assert parse_patch(str(parse_patch(text))) == parse_patch(text)
 
 

@@ -4,11 +4,12 @@ import json
 
 import numpy as np
 
+from certify.defense.kinds import Kinds
 from certify.defense.merge import merge
 from certify.defense.settings import Defense
-from certify.defense.views import Side, ViewBoxes, Views, plan_views
+from certify.defense.views import ViewBoxes, plan_views
 from detectors import Detections
-from tests.support.oracles import certify
+from tests.support.oracles import certify, half_planes
 from tests.support.shared import shared
 
 
@@ -24,9 +25,8 @@ def cases():
                 for key in ("lines", "base_threshold", "prune_threshold", "match_class")
             },
         )
-        sides = np.array([Side[view["hidden"].upper()] for view in case["views"]])
-        views = Views(
-            case["width"], case["height"], sides, np.array([view["line"] for view in case["views"]])
+        views = half_planes(
+            case["width"], case["height"], [(v["hidden"], v["line"]) for v in case["views"]]
         )
         yield (
             case,
@@ -46,7 +46,12 @@ def test_every_verdict_is_reproduced():
         objects = np.array(case["objects"]).reshape(-1, 5)
         patch = (case["patch"],) * 2
         decided = certify(
-            seen, objects[:, :4], objects[:, 4].astype(int), defense, patch, case["min_coverage"]
+            seen,
+            objects[:, :4],
+            objects[:, 4].astype(int),
+            defense,
+            patch,
+            min_coverage=case["min_coverage"],
         )
         assert [{at: row[at] for at in ("far", "close", "over")} for row in decided] == case[
             "expected"
@@ -57,7 +62,7 @@ def test_every_verdict_is_reproduced():
 
 def test_every_output_box_is_reproduced():
     for case, defense, seen in cases():
-        output = merge(found(case["base"], case), seen, defense)
+        output = merge(found(case["base"], case), seen, defense, Kinds(defense))
         columns = 6 if defense.match_class else 5
         rows = np.column_stack([output.boxes, output.scores, output.labels])
         assert sorted(rows[:, :columns].tolist()) == sorted(
@@ -68,6 +73,4 @@ def test_every_output_box_is_reproduced():
 def test_mask_lines_are_the_published_ones():
     for case, defense, seen in cases():
         planned = plan_views(case["width"], case["height"], defense, None)
-        assert set(zip(planned.sides, planned.lines, strict=True)) == set(
-            zip(seen.views.sides, seen.views.lines, strict=True)
-        )
+        assert sorted(planned.rects.tolist()) == sorted(seen.views.rects.tolist())

@@ -4,7 +4,6 @@ from xml.etree import ElementTree
 import pytest
 
 import certify
-from certify.report.model import read_report
 from tests.support.labelled import write
 from tests.support.scenes import FACTORY, edit_json
 
@@ -108,17 +107,42 @@ def test_a_drop_from_the_baseline(gate, finished, tmp_path):
         {"classes": ["red"]},
     ):
         certify.rederive(finished, **easier)
-        assert gate("max_drop: 1", "--baseline", baseline, "--junit", tmp_path / "j.xml").code == 2
+        assert (
+            gate(
+                "max_drop: 1\nallow_subset: true",
+                "--baseline",
+                baseline,
+                "--junit",
+                tmp_path / "j.xml",
+            ).code
+            == 2
+        )
     assert ElementTree.parse(tmp_path / "j.xml").find("testsuite/testcase/error") is not None
 
 
-def test_a_report_that_contradicts_itself_or_its_evidence(gate, finished):
-    original = (finished / "report.json").read_text()
-    assert read_report(finished).certified.far.certified == 12
-    for change in (
-        lambda d: d["certified"]["far"].update(certified=18),
-        lambda d: d["provenance"].update(date="2020"),
-    ):
-        write(finished / "report.json", original)
-        edit_json(finished / "report.json", change)
-        assert gate(FLOOR).code == 2
+@pytest.mark.parametrize(
+    ("change", "needs_evidence"),
+    [
+        (lambda d: d["certified"]["far"].update(certified=18), False),
+        (lambda d: d["by_class"]["blue"]["far"].update(certified=6), False),
+        (lambda d: d["data"].update(objects=1000), False),
+        (lambda d: d.update(images=[]), False),
+        (lambda d: d["config"]["threat"].update(patch="20%"), True),
+        (lambda d: d["certified"]["far"].update(interval=[0.66, 0.67]), True),
+        (lambda d: d["provenance"].update(date="2020"), True),
+    ],
+)
+def test_a_report_that_contradicts_itself_or_its_evidence(change, needs_evidence, gate, finished):
+    edit_json(finished / "report.json", change)
+    assert gate(FLOOR).code == gate(FLOOR, run=finished / "report.json").code == 2
+    (finished / "evidence.sqlite").unlink()
+    assert gate(FLOOR).code == (0 if needs_evidence else 2)
+
+
+@pytest.mark.parametrize(
+    "narrowing", [{"classes": ["red,green"]}, {"config": {"class_map": {"blue": None}}}]
+)
+def test_a_narrowed_count_needs_leave(narrowing, gate, finished):
+    assert "(all but blue)" in certify.rederive(finished, **narrowing).claim.statement
+    assert "does not count blue" in gate("min_certified: {far: 1}").err
+    assert gate("min_certified: {far: 1}\nallow_subset: true").code == 0

@@ -37,8 +37,12 @@ def borrow_witnesses(report):
         (flip(0, "over"), "over is False"),
         (lambda r: r["objects"][2].update(close=None), "close is None"),
         (lambda r: r["objects"][2].update(close="true"), "not a report"),
+        (lambda r: r["objects"][0]["largest_patch"].update(over=119), "largest patch of 119"),
         (borrow_witnesses, "guarantees nothing"),
-        (lambda r: r["objects"][0]["witnesses"][0].update(line=159), "not in the evidence"),
+        (
+            lambda r: r["objects"][0]["witnesses"][0].update(view=[0, 0, 1, 1]),
+            "not in the evidence",
+        ),
         (lambda r: r["objects"][0]["witnesses"][0].update(score=1.0), "not in the evidence"),
         (lambda r: r["objects"].pop(2), "17 entries"),
         (lambda r: r["objects"][0].update(image="other.png"), "no such image"),

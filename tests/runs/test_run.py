@@ -104,7 +104,7 @@ def test_a_factorys_unseen_weights_are_noticed(scenes, tmp_path):
     assert certify.run(Blocks(), scenes, out=tmp_path).certified.far.certified == 8
     same = Blocks()
     assert certify.run(same, scenes, out=tmp_path).certified.far.certified == 8
-    assert same.calls == 2 * 4
+    assert same.calls == 3 * 4
     assert certify.run(Blocks(confidence=0.5), scenes, out=tmp_path).certified.far.certified == 0
 
 
@@ -174,6 +174,11 @@ def test_bad_input_gets_one_message_and_changes_nothing(
     assert (outcome.code, outcome.err.count("\n")) == (2, 1)
     assert cause in outcome.err
     assert {path: path.read_bytes() for path in finished.glob("[!.]*")} == before
+    # The report is kept, but does not pass for a run that was refused.
+    (tmp_path / "policy.yaml").write_text("min_precision: 0")
+    assert cli("gate", finished, "--policy", tmp_path / "policy.yaml").code == 2 * (
+        arguments.startswith("run") and "RUN" in arguments
+    )
 
 
 def test_classes_select_objects_and_never_filter_the_output(scenes, tmp_path):
@@ -251,3 +256,55 @@ def test_the_demo_takes_any_model(cli, tmp_path, yolov8n):
     assert outcome.code == 0
     assert "only 4 lines" in outcome.out and "model-labelled" in outcome.out
     assert read_report(tmp_path).certified.far.certified >= 3
+
+
+def test_a_factory_is_keyed_by_the_files_that_it_reads(scenes, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from tests.support.scenes import Blocks\n"
+        "def make():\n"
+        "    open(__file__ + '.weights').read()\n"
+        "    return Blocks()\n"
+    )
+
+    def resumed_at(weights):
+        (tmp_path / "mine.py.weights").write_text(weights)
+        steps = []
+        certify.run(
+            f"{tmp_path}/mine.py:make",
+            scenes,
+            limit=1,
+            out=tmp_path / "run",
+            progress=lambda done, _: steps.append(done),
+        )
+        return steps[0]
+
+    assert [resumed_at("a"), resumed_at("a"), resumed_at("b")] == [0, 1, 0]
+
+
+def test_a_change_to_small_views_alone_is_noticed(scenes, tmp_path):
+    class Fussy(Blocks):
+        def __call__(self, images):
+            return super().__call__(images) if images[0].size > 50_000 else [([], [], [])]
+
+    Fussy.__qualname__ = Blocks.__qualname__
+    assert certify.run(Blocks(), scenes, out=tmp_path).certified.close.certified
+    assert not certify.run(Fussy(), scenes, out=tmp_path).certified.close.certified
+
+
+@pytest.mark.parametrize(
+    ("confidence", "cause"),
+    [(np.random.default_rng(0).random, "a second time"), (sys.exit, "SystemExit")],
+)
+def test_a_detector_that_is_random_or_exits_certifies_nothing(confidence, cause, scenes, tmp_path):
+    def unruly(images):
+        return Blocks(confidence=0.8 + confidence() / 5)(images)
+
+    unruly.names = Blocks().names
+    with pytest.raises(certify.ModelError, match=cause):
+        certify.run(unruly, scenes, out=tmp_path)
+
+
+def test_a_users_own_report_is_not_overwritten(scenes, tmp_path):
+    (tmp_path / "report.md").write_text("mine")
+    with pytest.raises(InputError, match="would overwrite"):
+        certify.run(FACTORY, scenes, out=tmp_path)

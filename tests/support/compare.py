@@ -5,7 +5,7 @@ import numpy as np
 from certify.data.images import ImageFile
 from certify.defense.passes import view_passes
 from certify.defense.settings import Defense
-from certify.defense.views import Side, Views
+from certify.defense.views import plan_views
 from detectors import Crop, Detections
 from tests.support.shared import shared
 
@@ -27,11 +27,10 @@ def assert_same_as_library(detector, image, boxes, scores, labels, floor):
     assert close.any(axis=0).all() and close.any(axis=1).all()
 
 
-def assert_hidden_pixels_never_matter(detector, image, sides=tuple(Side), views="crop"):
+def assert_hidden_pixels_never_matter(detector, image, views="crop"):
     """A view's boxes are the same to the last bit, whatever is hidden or runs beside it."""
     height, width = image.shape[:2]
-    lines = np.array([width // 3, height // 3, width - width // 3, height - height // 3])
-    planned = Views(width, height, np.array(sides), lines[list(sides)])
+    planned = plan_views(width, height, Defense(lines=2), None).take(np.array([0, 3, 4, 7]))
     defense = Defense(views=views, inner_threshold=0.01)
     clean = view_passes(detector, image, planned, defense)
     assert len(clean.found)

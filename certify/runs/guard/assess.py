@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from certify.config import Config
+import numpy as np
+
 from certify.defense.guard.explainer import AlertRule, Objectness, alert_boxes
+from certify.defense.kinds import Kinds
 from certify.defense.merge import Defended
 from certify.proof.certificate import unwitnessed_positions
 from certify.proof.guard import guarded_positions
-from certify.proof.threat import parse_patch
+from certify.proof.threat import LOCATIONS, Threat, parse_patch, patch_sizes
 from certify.runs.metrics import Truth, is_found
 from detectors.boxes import Flags, Ints
 from detectors.detections import Detections
@@ -17,7 +19,7 @@ from detectors.detections import Detections
 class GuardedImage:
     alert: bool  # on the clean image, with the defended output
     alone: Ints  # (objects, locations)
-    combined: Ints
+    combined: Ints  # with masking's proof for one patch
     seconds: float
 
 
@@ -27,24 +29,24 @@ def assess_guard(
     image_wh: tuple[int, int],
     output: Defended,
     truth: Truth,
-    lines: Ints,
-    config: Config,
+    cuts: Ints,
+    threat: Threat,
+    kinds: Kinds,
 ) -> GuardedImage:
-    objects, labels = truth.boxes[: len(lines)], truth.labels[: len(lines)]
-
     def alerts(found: Detections) -> bool:
         return len(alert_boxes(objectness, found.boxes, rule)) > 0
 
     def eligible(found: Detections) -> Flags:
-        # An alert is silenced by a box that merely overlaps the object, so it promises no coverage.
-        useful = config.threat.min_coverage == 0 and not alerts(found)
-        return is_found(found, objects, labels, config) & useful
+        return is_found(found, truth, threat, kinds) & (threat.suits_guard and not alerts(found))
 
-    patch = parse_patch(config.threat.patch).size(*image_wh)
-    guarded = guarded_positions(objectness, rule, objects, image_wh, patch)
-    return GuardedImage(
-        alert=alerts(output),
-        alone=guarded.verdicts(eligible(output.take(~output.recovered))),
-        combined=guarded.verdicts(eligible(output), unwitnessed_positions(lines, guarded.patch_wh)),
-        seconds=objectness.seconds,
-    )
+    objects = truth.object_boxes
+    by_base, by_output = eligible(output.take(~output.recovered)), eligible(output)
+    patch_wh = patch_sizes(parse_patch(threat.patch), np.tile(image_wh, (len(objects), 1)), objects)
+    unwitnessed = unwitnessed_positions(cuts, patch_wh)
+    alone, combined = np.empty((2, len(objects), len(LOCATIONS)), np.int64)
+    for width, height in np.unique(patch_wh, axis=0).tolist():
+        rows = np.flatnonzero((patch_wh == (width, height)).all(axis=1))
+        guarded = guarded_positions(objectness, rule, objects[rows], image_wh, (width, height))
+        alone[rows] = guarded.verdicts(by_base[rows])
+        combined[rows] = guarded.verdicts(by_output[rows], unwitnessed[rows])
+    return GuardedImage(alerts(output), alone, combined, objectness.seconds)

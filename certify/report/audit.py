@@ -1,0 +1,36 @@
+"""Whether a report is what its evidence gives."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from certify.report.derive import derive
+from certify.report.model import Report
+from certify.runs.evidence import Evidence
+
+
+def departures(report: Report, evidence: Evidence) -> Iterator[str]:
+    """Raises `InputError` at once if the evidence cannot answer for the report's config."""
+    expected = derive(evidence, evidence.record(), report.config, report.data.classes)
+    if report == expected:
+        return iter(())
+    return _differences(report.model_dump(), expected.model_dump(), "report")
+
+
+def _differences(stated: Any, derived: Any, where: str) -> Iterator[str]:
+    if stated == derived:
+        return
+    if isinstance(stated, dict) and isinstance(derived, dict) and stated.keys() == derived.keys():
+        for key in stated:
+            yield from _differences(stated[key], derived[key], f"{where}.{key}")
+    elif isinstance(stated, list | tuple) and isinstance(derived, list | tuple):
+        if len(stated) != len(derived):
+            yield f"{where} has {len(stated)} entries, but the evidence gives {len(derived)}"
+            return
+        for index, pair in enumerate(zip(stated, derived, strict=True)):
+            yield from _differences(*pair, f"{where}[{index}]")
+    # Another machine's SciPy may round an interval otherwise.
+    elif not (
+        isinstance(stated, float) and isinstance(derived, float) and math.isclose(stated, derived)
+    ):
+        yield f"{where} is {str(stated)[:60]}, but the evidence gives {str(derived)[:60]}"

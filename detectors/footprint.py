@@ -1,0 +1,61 @@
+"""The user's files that a factory draws on, so that evidence is keyed by their content."""
+
+import hashlib
+import inspect
+import os
+import re
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_listeners: list[set[str]] = []
+
+
+@contextmanager
+def files_read() -> Iterator[set[str]]:
+    """Gathers what Python opens for reading. Native code opens files unseen."""
+    _listen()
+    _listeners.append(paths := set[str]())
+    try:
+        yield paths
+    finally:
+        _listeners.pop()
+
+
+def content_hash(opened: set[str], module: ModuleType) -> str:
+    """Of the opened files and of the modules that `module` names, but for installed ones."""
+    named = map(inspect.getmodule, vars(module).values())
+    paths = {path for source in named if (path := getattr(source, "__file__", None))}
+    paths |= {re.sub(r"__pycache__.([^.]+)\..*\.pyc$", r"\1.py", path) for path in opened}
+    ours = [str(Path(__file__).parent.with_name(name)) for name in ("detectors", "certify")]
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    skipped = tuple(
+        os.path.join(place, "") for place in [*libraries, *ours, "/proc", "/sys", "/dev"]
+    )
+    hashes = set()
+    for path in paths:
+        if os.path.isfile(path) and not path.startswith(skipped):
+            with open(path, "rb") as file:
+                hashes.add(
+                    (os.path.basename(path), hashlib.file_digest(file, "sha256").hexdigest())
+                )
+    return hashlib.sha256(repr(sorted(hashes)).encode()).hexdigest()
+
+
+@cache
+def _listen() -> None:
+    """Once only, since an audit hook cannot be removed."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if _listeners and event == "open":
+            path, _, flags = arguments
+            if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_RDWR):
+                _listeners[-1].add(os.path.abspath(os.fsdecode(path)))
+
+    sys.addaudithook(hook)
