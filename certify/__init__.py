@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from certify.api import rederive, run
+    from certify.api import rederive, run, tune
     from certify.defense.detector import DefendedDetector
     from certify.errors import InputError, ModelError
     from certify.report.model import Report
 
-__all__ = ["DefendedDetector", "InputError", "ModelError", "Report", "rederive", "run"]
+__all__ = ["DefendedDetector", "InputError", "ModelError", "Report", "rederive", "run", "tune"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `certify --help` and the gate start quickly.
@@ -20,6 +20,7 @@ _HOMES = {
     "Report": "certify.report.model",
     "rederive": "certify.api",
     "run": "certify.api",
+    "tune": "certify.api",
 }
 
 

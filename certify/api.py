@@ -1,27 +1,24 @@
-"""`certify run` and `certify report` as functions."""
+"""`certify run`, `report` and `tune` as functions."""
 
-import os
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from certify import __version__
 from certify.config import ConfigSource, load_config
-from certify.data.classes import match_classes
 from certify.data.formats import AnyPath, read_dataset
 from certify.defense.detector import GuardSource, as_guard
-from certify.defense.kinds import Kinds
-from certify.defense.passes import Floors
 from certify.errors import InputError
+from certify.files import write_whole
+from certify.proof.threat import Location
 from certify.report.derive import derive
 from certify.report.model import Report
 from certify.report.outputs import check_unclaimed, remove_outputs, write_outputs
+from certify.report.plots import trade_off_plot
 from certify.runs.collect import Progress, collect
 from certify.runs.evidence import open_evidence
 from certify.runs.folder import holding, mark_attempt
-from certify.runs.record import RunRecord, check_patch_fits, guard_key, pipeline_key
-from detectors.loading import Model, as_detector, load
+from certify.runs.planning import as_list, choose_images, open_detector, plan, run_folder
+from certify.runs.tuning.tune import Tuned, tune_on
+from detectors.loading import Model
 from detectors.protocol import Precision
 
 
@@ -46,50 +43,30 @@ def run(
 
     Images whose evidence `out` already holds are not run again.
     """
-    source = os.fspath(model) if isinstance(model, str | os.PathLike) else as_detector(model).source
-    folder = Path(out).expanduser() if out else default_folder(source, data, split)
+    folder = run_folder(out, model, data, split)
     check_unclaimed(folder)
     mark_attempt(folder)
     settings = load_config(config).for_report(patch)
-    if limit is not None and limit < 1:
-        raise InputError("--limit must be at least 1")
     available = read_dataset(data, split, images)
-    dataset = replace(available, samples=available.samples[:limit])
-    check_patch_fits(settings, dataset)
+    dataset = choose_images(available, limit, settings)
     watcher = as_guard(guard, settings.defense, device)
-    if isinstance(model, str | os.PathLike):
-        detector = load(model, precision, device)
-    elif precision != "fp32" or device is not None:
-        raise InputError(
-            "a loaded detector keeps its own precision and device; give them to `load`"
-        )
-    else:
-        detector = as_detector(model)
-    record = RunRecord(
-        model=detector.source,
-        working_folder=os.getcwd(),
-        names=detector.names,
-        identity=detector.identity,
-        config=settings,
-        floors=Floors.under(settings.defense),
-        pipeline=pipeline_key(detector.identity, detector.names, settings.defense),
-        guard=watcher.identity if watcher else None,
-        guard_key=guard_key(watcher.identity) if watcher else "",
-        dataset=dataset,
+    detector = open_detector(model, precision, device)
+    record = plan(
+        detector,
+        dataset,
+        settings,
         available_images=len(available.samples),
         limit=limit,
-        classes=_as_list(classes),
+        classes=classes,
+        guard=watcher.identity if watcher else None,
         pictures=pictures,
-        version=__version__,
     )
-    # Both can refuse, so they come before the long part.
-    match_classes(dataset, record.names, settings.class_map, record.classes)
-    Kinds(settings.defense, record.names)
     with holding(folder), open_evidence(folder, create=True) as evidence:
         # If this run stops early, no earlier report may be left to pass a gate.
         remove_outputs(folder)
-        collect(detector, watcher, record, evidence, progress)
-        record = evidence.record()
+        evidence.save_record(record)
+        record = collect(detector, watcher, record, evidence, progress)
+        evidence.save_record(record)
         report = derive(evidence, record, settings, record.classes)
         write_outputs(folder, report, record.dataset if pictures else None)
     return report
@@ -108,7 +85,7 @@ def rederive(
     with open_evidence(folder) as evidence, holding(folder):
         record = evidence.record()
         settings = load_config(record.config if config is None else config).for_report(patch)
-        report = derive(evidence, record, settings, _as_list(classes) or record.classes)
+        report = derive(evidence, record, settings, as_list(classes) or record.classes)
         if pictures is not None and pictures != record.pictures:
             # Remembered, so that a later report does not bring confidential pictures back.
             record = record.model_copy(update={"pictures": pictures})
@@ -117,17 +94,57 @@ def rederive(
     return report
 
 
-def default_folder(model: str, data: AnyPath, split: str | None) -> Path:
-    """The same for the same command, so that repeating it resumes."""
-    source = Path(data).absolute()
-    data_name = (
-        source.parent.name
-        if source.stem in ("data", "_annotations.coco", "annotations")
-        else source.stem
-    )
-    words = [Path(model).stem, data_name, split or ""]
-    return Path("reports", re.sub(r"[^\w.]+", "-", "-".join(words)).strip("-."))
-
-
-def _as_list(classes: Sequence[str] | None) -> list[str] | None:
-    return [classes] if isinstance(classes, str) else list(classes) if classes else None
+def tune(
+    model: Model,
+    data: AnyPath,
+    *,
+    max_precision_loss: float,
+    out: AnyPath,
+    split: str | None = None,
+    images: AnyPath | None = None,
+    config: ConfigSource = None,
+    objective: Location | None = None,
+    lines: Sequence[int] = (),
+    patch: str | None = None,
+    classes: Sequence[str] | None = None,
+    limit: int | None = None,
+    precision: Precision = "fp32",
+    device: str | None = None,
+    evidence: AnyPath | None = None,
+    progress: Progress = lambda done, total: None,
+) -> Tuned:
+    """Write to `out` the config that certifies most within a loss of precision, given in points."""
+    if not 0 <= max_precision_loss <= 100:
+        raise InputError("--max-precision-loss must be from 0 to 100 points")
+    if (target := Path(out).expanduser()).suffix.lower() not in (
+        ".yaml",
+        ".yml",
+    ) or target.is_dir():
+        raise InputError(f"{out}: name a .yaml file to write")
+    settings = load_config(config).for_report(patch)
+    if settings.defense.views == "none":
+        raise InputError("views: none has no thresholds to tune")
+    given = settings.model_dump()
+    counts = dict.fromkeys([settings.defense.lines, *lines])
+    trials = [load_config(given | {"defense": given["defense"] | {"lines": n}}) for n in counts]
+    available = read_dataset(data, split, images)
+    dataset = choose_images(available, limit, settings)
+    detector = open_detector(model, precision, device)
+    plans = [
+        plan(
+            detector,
+            dataset,
+            trial,
+            available_images=len(available.samples),
+            limit=limit,
+            classes=classes,
+        )
+        for trial in trials
+    ]
+    folder = run_folder(evidence, model, data, split)
+    with holding(folder), open_evidence(folder, create=True) as store:
+        records = [collect(detector, None, record, store, progress) for record in plans]
+        tuned = tune_on(store, records, max_precision_loss, objective)
+    write_whole(target, tuned.config.to_yaml())
+    write_whole(target.with_suffix(".svg"), trade_off_plot(tuned))
+    return tuned

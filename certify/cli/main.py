@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from certify import __version__
-from certify.cli import data, demo, detect, gate, guard, report, run, verify
+from certify.cli import data, demo, detect, gate, guard, report, run, tune, verify
 
 COULD_NOT_EVALUATE = 2
 
@@ -24,6 +24,7 @@ for command in (
     gate.gate,
     verify.verify,
     data.data,
+    tune.tune,
     detect.detect,
 ):
     app.command()(command)

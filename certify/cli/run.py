@@ -29,8 +29,9 @@ def run(
     from certify import api
     from certify.cli.progress import progress_bars
     from certify.report.terminal import say, show_report
+    from certify.runs.planning import run_folder
 
-    folder = out or api.default_folder(model, data, split)
+    folder = run_folder(out, model, data, split)
     with progress_bars() as bar:
         result = api.run(
             model,

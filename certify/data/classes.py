@@ -25,6 +25,11 @@ class ClassMatch:
     counted: frozenset[str]  # the classes whose objects count; all others are ignored
     waived: frozenset[str]  # mapped to nothing: their objects excuse a box of any class
 
+    @property
+    def scored_labels(self) -> list[int]:
+        """Boxes of other labels count neither for nor against precision."""
+        return sorted({self.labels[name] for name in self.counted})
+
     def counts(self, label: Label) -> bool:
         return label.kind == "object" and label.name in self.counted
 

@@ -30,7 +30,12 @@ class Defended(Detections):
 
 
 def merge(whole: Detections, seen: ViewBoxes, defense: Defense, kinds: Kinds) -> Defended:
-    base, admitted = whole.above(defense.base_threshold), admit(seen, defense)
+    return output_of(
+        whole.above(defense.base_threshold), admit(seen, defense, kinds), defense, kinds
+    )
+
+
+def output_of(base: Detections, admitted: ViewBoxes, defense: Defense, kinds: Kinds) -> Defended:
     # The boxes that are output as they are. Only these may stand in for an admitted one.
     fixed = base
     if defense.tight_iou is not None:
@@ -42,28 +47,34 @@ def merge(whole: Detections, seen: ViewBoxes, defense: Defense, kinds: Kinds) ->
 
 
 def prune(admitted: Detections, fixed: Detections, threshold: float, kinds: Kinds) -> Detections:
-    """Drop each box that one fixed box covers enough of."""
-    return _drop(
+    return admitted.take(~prune_flags(admitted, fixed, threshold, kinds))
+
+
+def prune_flags(admitted: Detections, fixed: Detections, threshold: float, kinds: Kinds) -> Flags:
+    """The boxes that one fixed box covers enough of."""
+    return _replaced(
         admitted, fixed, kinds, lambda by, boxes: intersection(by, boxes) / area(boxes) >= threshold
     )
 
 
 def keep_tight(tight: Detections, base: Detections, threshold: float, kinds: Kinds) -> Detections:
     """Drop a box only for one that is itself output and has a high IoU with it."""
-    left = _drop(tight, base, kinds, lambda by, boxes: iou(by, boxes) > threshold).best_first()
+    replaced = _replaced(tight, base, kinds, lambda by, boxes: iou(by, boxes) > threshold)
+    left = tight.take(~replaced).best_first()
     return left.take(survivors(left.boxes, kinds(left.labels), threshold))
 
 
-def _drop(
+def _replaced(
     found: Detections, fixed: Detections, kinds: Kinds, replaces: Callable[[Boxes, Boxes], Flags]
-) -> Detections:
-    start = 0
-    while start < len(fixed) and len(found):
-        block = fixed.take(slice(start, start + rows_at_once(len(found))))
-        replaced = replaces(block.boxes, found.boxes) & kinds.same(block.labels, found.labels)
-        found = found.take(np.flatnonzero(~replaced.any(axis=0)))
-        start += len(block)
-    return found
+) -> Flags:
+    replaced = np.zeros(len(found), bool)
+    step = rows_at_once(max(len(found), 1))
+    for start in range(0, len(fixed), step):
+        block = fixed.take(slice(start, start + step))
+        replaced |= (
+            replaces(block.boxes, found.boxes) & kinds.same(block.labels, found.labels)
+        ).any(axis=0)
+    return replaced
 
 
 def cluster(found: Detections, kinds: Kinds) -> Detections:

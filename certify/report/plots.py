@@ -1,13 +1,17 @@
 """Certified recall against patch size and required coverage, as SVG."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from certify.proof.threat import LOCATIONS
-from certify.report.model import ByLocation, Report
+from certify.report.model import Report
+from certify.runs.tuning.tune import Tuned
+
+Points = Mapping[float, Sequence[float | None]]  # recall by location, at each x
 
 # Told apart by marker and dash too, for grey print and colour-blind readers.
 _STYLES = {
@@ -19,27 +23,44 @@ _STYLES = {
 
 
 def patch_plot(report: Report) -> str:
-    points = [(100 * point.share, point.recall) for point in report.by_patch]
+    points = {
+        100 * point.share: [point.recall[at] for at in LOCATIONS] for point in report.by_patch
+    }
     return _plot(points, "Square patch, % of the image's area", "log")
 
 
 def coverage_plot(report: Report) -> str:
-    points = [(100 * point.min_coverage, point.recall) for point in report.by_coverage]
+    points = {100 * p.min_coverage: [p.recall[at] for at in LOCATIONS] for p in report.by_coverage}
     return _plot(points, "Required coverage, % of the object", "linear")
 
 
-def _plot(points: Sequence[tuple[float, ByLocation[float | None]]], label: str, scale: str) -> str:
+def trade_off_plot(tuned: Tuned) -> str:
+    best, single = (
+        {loss: pair[side].recall.tolist() for loss, pair in tuned.trade_off.items()}
+        for side in (0, 1)
+    )
+    return _plot(best, "Precision given up, points (faint: one threshold)", "linear", faint=single)
+
+
+def _plot(points: Points, label: str, scale: str, faint: Points | None = None) -> str:
     figure = Figure(figsize=(4.6, 3.2))
     figure.subplots_adjust(left=0.13, right=0.97, bottom=0.16, top=0.88)
     axes = figure.subplots()
-    xs = [x for x, _ in points]
-    for location in LOCATIONS:
+    xs = list(points)
+    for column, location in enumerate(LOCATIONS):
         colour, marker, dash = _STYLES[location]
-        shares = [recall[location] for _, recall in points]
-        ys = [float("nan") if share is None else 100 * share for share in shares]
+        ys = 100 * np.array([recalls[column] for recalls in points.values()], float)
         axes.plot(
             xs, ys, dash, color=colour, marker=marker, markersize=4.5, label=location, clip_on=False
         )
+        if faint:
+            axes.plot(
+                xs,
+                [100 * (recalls[column] or 0) for recalls in faint.values()],
+                dash,
+                color=colour,
+                alpha=0.3,
+            )
     axes.set_xscale(scale)
     axes.set_xticks(xs, [f"{x:g}" for x in xs])
     axes.minorticks_off()

@@ -1,5 +1,6 @@
 """The report in a terminal."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -10,6 +11,8 @@ from rich.text import Text
 from certify.proof.threat import LOCATIONS
 from certify.report import text
 from certify.report.model import Report
+
+COSTLY_POINTS = 3
 
 
 def say(message: object, style: str = "", error: bool = False) -> None:
@@ -81,3 +84,11 @@ def show_report(report: Report) -> None:
         "says nothing of false boxes under attack.",
         "dim",
     )
+    if (points := text.precision_cost(report) or 0) > COSTLY_POINTS:
+        command = shlex.join(["certify", "tune", report.provenance.model, "DATA"])
+        say(
+            f"The defence costs {points:.1f} points of precision. Fit its "
+            "thresholds to this detector, "
+            f"on other images: {command} --max-precision-loss {COSTLY_POINTS} --out tuned.yaml",
+            "yellow",
+        )

@@ -29,9 +29,8 @@ def collect(
     record: RunRecord,
     evidence: Evidence,
     progress: Progress,
-) -> None:
-    """Run every image that the store lacks, then mark the run finished."""
-    evidence.save_record(record)
+) -> RunRecord:
+    """Run every image that the store lacks, and return the finished record."""
     samples, defense = record.dataset.samples, record.config.defense
     hashes = [ImageFile.read(Path(sample.path)).sha256 for sample in samples]
     images = dict(zip(hashes, samples, strict=True))
@@ -71,9 +70,7 @@ def collect(
         done += copies[key]
         progress(done, len(samples))
     finished_at = datetime.now(UTC).isoformat(timespec="seconds")
-    evidence.save_record(
-        record.model_copy(update={"image_hashes": hashes, "finished_at": finished_at})
-    )
+    return record.model_copy(update={"image_hashes": hashes, "finished_at": finished_at})
 
 
 def load_pixels(sample: Sample, sha256: str) -> Pixels:

@@ -91,7 +91,7 @@ class Tally:
     """Gathers one detector's clean results over a dataset."""
 
     def __init__(self, match: ClassMatch) -> None:
-        self._scored = np.array(sorted({match.labels[name] for name in match.counted}))
+        self._scored = np.array(match.scored_labels)
         self._ranked: list[tuple[Floats, Ints, Flags]] = []
         self._objects: list[Ints] = []
         self.true_boxes: list[int] = []
@@ -99,10 +99,10 @@ class Tally:
 
     def add(self, output: Detections, with_tail: Detections, truth: Truth) -> None:
         """`output` is at the deployed thresholds; `with_tail` adds the low scores that AP needs."""
-        outcome = judge(self._in_scope(output), truth)
-        self.true_boxes.append(int((outcome == TRUE).sum()))
-        self.false_boxes.append(int((outcome == FALSE).sum()))
-        ranked = self._in_scope(with_tail)
+        true, false = count_boxes(output, truth, self._scored)
+        self.true_boxes.append(true)
+        self.false_boxes.append(false)
+        ranked = _ranked(with_tail, self._scored)
         ranked = ranked.take(_rank_within_class(ranked.labels) < AP_BOXES_A_CLASS)
         outcome = judge(ranked, truth)
         kept = outcome != EXCUSED
@@ -125,9 +125,15 @@ class Tally:
             )
         )
 
-    def _in_scope(self, found: Detections) -> Detections:
-        """Boxes of classes that the data does not label count neither for nor against."""
-        return found.take(np.isin(found.labels, self._scored)).best_first()
+
+def count_boxes(output: Detections, truth: Truth, scored_labels: Ints) -> tuple[int, int]:
+    """The true and the false ones."""
+    outcome = judge(_ranked(output, scored_labels), truth)
+    return int((outcome == TRUE).sum()), int((outcome == FALSE).sum())
+
+
+def _ranked(found: Detections, scored_labels: Ints) -> Detections:
+    return found.take(np.isin(found.labels, scored_labels)).best_first()
 
 
 def _average_precision(true: Flags, objects: int) -> float:

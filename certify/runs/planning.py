@@ -1,0 +1,85 @@
+"""From what the user typed to a checked job. Whatever can refuse does so before the long part."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from certify import __version__
+from certify.config import Config
+from certify.data.classes import match_classes
+from certify.data.dataset import Dataset
+from certify.data.formats import AnyPath
+from certify.defense.guard.recipe import GuardIdentity
+from certify.defense.kinds import Kinds
+from certify.defense.passes import Floors
+from certify.errors import InputError
+from certify.runs.record import RunRecord, check_patch_fits, guard_key, pipeline_key
+from detectors.loading import Model, as_detector, load
+from detectors.protocol import Detector, Precision
+
+
+def choose_images(available: Dataset, limit: int | None, config: Config) -> Dataset:
+    if limit is not None and limit < 1:
+        raise InputError("--limit must be at least 1")
+    dataset = replace(available, samples=available.samples[:limit])
+    check_patch_fits(config, dataset)
+    return dataset
+
+
+def open_detector(model: Model, precision: Precision, device: str | None) -> Detector:
+    if isinstance(model, str | os.PathLike):
+        return load(model, precision, device)
+    if precision != "fp32" or device is not None:
+        raise InputError(
+            "a loaded detector keeps its own precision and device; give them to `load`"
+        )
+    return as_detector(model)
+
+
+def plan(
+    detector: Detector,
+    dataset: Dataset,
+    config: Config,
+    *,
+    available_images: int,
+    limit: int | None,
+    classes: Sequence[str] | None,
+    guard: GuardIdentity | None = None,
+    pictures: bool = False,
+) -> RunRecord:
+    match_classes(dataset, detector.names, config.class_map, as_list(classes))
+    Kinds(config.defense, detector.names)
+    return RunRecord(
+        model=detector.source,
+        working_folder=os.getcwd(),
+        names=detector.names,
+        identity=detector.identity,
+        config=config,
+        floors=Floors.under(config.defense),
+        pipeline=pipeline_key(detector.identity, detector.names, config.defense),
+        guard=guard,
+        guard_key=guard_key(guard) if guard else "",
+        dataset=dataset,
+        available_images=available_images,
+        limit=limit,
+        classes=as_list(classes),
+        pictures=pictures,
+        version=__version__,
+    )
+
+
+def run_folder(out: AnyPath | None, model: Model, data: AnyPath, split: str | None) -> Path:
+    """The default is the same for the same command, so that repeating it resumes."""
+    if out:
+        return Path(out).expanduser()
+    name = os.fspath(model) if isinstance(model, str | os.PathLike) else as_detector(model).source
+    source = Path(data).absolute()
+    generic = source.stem in ("data", "_annotations.coco", "annotations")
+    words = [Path(name).stem, source.parent.name if generic else source.stem, split or ""]
+    return Path("reports", re.sub(r"[^\w.]+", "-", "-".join(words)).strip("-."))
+
+
+def as_list(classes: Sequence[str] | None) -> list[str] | None:
+    return [classes] if isinstance(classes, str) else list(classes) if classes else None

@@ -1,0 +1,1 @@
+"""Choosing admission thresholds from stored evidence."""
