@@ -17,7 +17,7 @@ from certify.runs.collect import Progress, collect
 from certify.runs.evidence import open_evidence
 from certify.runs.folder import holding, mark_attempt
 from certify.runs.planning import as_list, choose_images, open_detector, plan, run_folder
-from certify.runs.tuning.tune import Tuned, tune_on
+from certify.runs.tuning.search import Tuned, tune_on
 from detectors.loading import Model
 from detectors.protocol import Precision
 

@@ -68,6 +68,4 @@ def tune(
     show_table("On the tuning images, one patch", ("", "lines", "precision lost", *LOCATIONS), rows)
     defense = tuned.config.defense
     say(f"Thresholds: inner {defense.inner_threshold:g}, edge {defense.edge_threshold:g}")
-    for name, pair in defense.class_thresholds.items():
-        say(f"{name}: inner {pair.inner_threshold:g}, edge {pair.edge_threshold:g}")
     say(f"Config: {out}. Plot: {out.with_suffix('.svg')}. Certify with it on other images.")

@@ -5,7 +5,6 @@ The proof needs each rule here to read nothing but a box and its own view's rect
 
 import numpy as np
 
-from certify.defense.kinds import Kinds
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes
 from detectors.boxes import Flags
@@ -19,12 +18,8 @@ def clear_of_cuts(seen: ViewBoxes) -> Flags:
     return np.asarray(((clearance > margin) | (seen.rects == views.frame)).all(axis=1))
 
 
-def admit(seen: ViewBoxes, defense: Defense, kinds: Kinds) -> ViewBoxes:
-    clear = clear_of_cuts(seen)
-    threshold = np.where(clear, defense.inner_threshold, defense.edge_threshold)
-    for label, own in kinds.thresholds.items():
-        rows = seen.found.labels == label
-        threshold[rows] = np.where(clear[rows], own.inner_threshold, own.edge_threshold)
+def admit(seen: ViewBoxes, defense: Defense) -> ViewBoxes:
+    threshold = np.where(clear_of_cuts(seen), defense.inner_threshold, defense.edge_threshold)
     return seen.take(seen.found.scores > threshold)
 
 

@@ -1,4 +1,4 @@
-"""A defence's class settings, in a model's labels."""
+"""Which labels the claim tells apart. The defence may prune or link only those that it does not."""
 
 from collections.abc import Sequence
 
@@ -11,20 +11,13 @@ from detectors.boxes import Flags, Ints
 
 
 class Kinds:
-    """Maps labels to kinds: one a class, one a group, or one in all without `match_class`.
-
-    The claim tells kinds apart, so the defence may prune or link boxes only within one.
-    """
+    """Maps labels to kinds: one a class, one a group, or one in all without `match_class`."""
 
     def __init__(self, defense: Defense, names: Sequence[str] = ()) -> None:
         self._one_kind = not defense.match_class
         self.groups = {
             group: sorted({label_of(name, names, f"class_groups.{group}") for name in members})
             for group, members in defense.class_groups.items()
-        }
-        self.thresholds = {
-            label_of(name, names, "class_thresholds"): pair
-            for name, pair in defense.class_thresholds.items()
         }
         grouped = [label for labels in self.groups.values() for label in labels]
         if twice := [label for label in grouped if grouped.count(label) > 1]:

@@ -23,7 +23,7 @@ class Floors:
     def under(defense: Defense) -> "Floors":
         return Floors(
             min(0.001, defense.base_threshold),  # AP needs the long tail
-            min(0.1, *(threshold for _, threshold in defense.view_thresholds())),
+            min(0.1, defense.inner_threshold, defense.edge_threshold),
         )
 
 

@@ -15,28 +15,17 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Thresholds(Settings):
-    inner_threshold: Share
-    edge_threshold: Share
-
-
 class Defense(Settings):
     views: Literal["crop", "mask", "pairs", "none"] = "crop"
     lines: Annotated[int, Field(ge=1, le=MAX_LINES)] = 20
     base_threshold: Share = 0.25
     inner_threshold: Share = 0.6
     edge_threshold: Share = 0.65
-    class_thresholds: dict[str, Thresholds] = Field(default_factory=dict)
     prune_threshold: Annotated[float, Field(gt=0, le=1)] = 0.6
     match_class: bool = True
     class_groups: dict[str, Annotated[list[str], Field(min_length=1)]] = Field(default_factory=dict)
     tight_iou: Annotated[float, Field(gt=0, lt=1)] | None = None
     tight_edge_threshold: Share = 1.0
-
-    def view_thresholds(self) -> list[tuple[str, float]]:
-        """Every admission threshold, with its key."""
-        pairs: list[Defense | Thresholds] = [self, *self.class_thresholds.values()]
-        return [(key, getattr(pair, key)) for pair in pairs for key in Thresholds.model_fields]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -5,12 +5,12 @@ It shares no code with the certifier, so that a fault in one shows as a disagree
 
 import itertools
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from certify.defense.settings import Defense, Thresholds
+from certify.defense.settings import Defense
 from certify.proof.threat import Threat
 
 Rect = Sequence[int]
@@ -26,7 +26,6 @@ class Case:
     patch_size: tuple[int, int]
     defense: Defense
     threat: Threat
-    own_thresholds: Mapping[int, Thresholds] = field(default_factory=dict)  # by label
 
     def is_witness(self, view: Rect, box: Sequence[float], score: float, label: int) -> bool:
         defense, frame = self.defense, (0, 0, *self.image_size)
@@ -37,9 +36,8 @@ class Case:
             for gap, cut, border in zip(gaps, view, frame, strict=True)
             if cut != border
         )
-        pair = self.own_thresholds.get(label, defense)
         if label not in self.labels or score <= (
-            pair.inner_threshold if clear else pair.edge_threshold
+            defense.inner_threshold if clear else defense.edge_threshold
         ):
             return False
         size, target = _area(box), _area(self.box)

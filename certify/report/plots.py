@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from certify.proof.threat import LOCATIONS
 from certify.report.model import Report
-from certify.runs.tuning.tune import Tuned
+from certify.runs.tuning.search import Tuned
 
 Points = Mapping[float, Sequence[float | None]]  # recall by location, at each x
 

@@ -124,18 +124,8 @@ class Verifier:
         size = sample.width, sample.height
         labels = self._finding_labels.get(item.name, set())
         return Case(
-            item.box,
-            labels,
-            size,
-            self._patch.size(size, item.box),
-            config.defense,
-            config.threat,
-            self._kinds.thresholds,
+            item.box, labels, size, self._patch.size(size, item.box), config.defense, config.threat
         )
-
-    @cached_property
-    def _kinds(self) -> Kinds:
-        return Kinds(self._report.config.defense, self._record.names)
 
     @cached_property
     def _finding_labels(self) -> dict[str, set[int]]:
@@ -145,7 +135,11 @@ class Verifier:
             record.dataset, record.names, config.class_map, self._report.data.classes
         )
         everything = [range(len(record.names))]
-        groups = self._kinds.groups.values() if config.defense.match_class else everything
+        groups = (
+            Kinds(config.defense, record.names).groups.values()
+            if config.defense.match_class
+            else everything
+        )
         return {
             name: {label}.union(*(g for g in groups if label in g))
             for name, label in match.labels.items()

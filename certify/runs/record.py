@@ -50,12 +50,12 @@ class RunRecord(BaseModel):
                 f"means views: {defense.views} and lines: {defense.lines}. "
                 "Set those keys, or run again"
             )
-        asked = [(key, threshold, self.floors.view) for key, threshold in defense.view_thresholds()]
-        for key, threshold, floor in [
-            ("base_threshold", defense.base_threshold, self.floors.whole),
-            *asked,
-        ]:
-            if threshold < floor:
+        for key, floor in (
+            ("base_threshold", self.floors.whole),
+            ("inner_threshold", self.floors.view),
+            ("edge_threshold", self.floors.view),
+        ):
+            if (threshold := getattr(defense, key)) < floor:
                 raise InputError(
                     f"{key} {threshold:g} is below the evidence, which keeps boxes above "
                     f"{floor:g}; run again with this config"

@@ -159,9 +159,7 @@ def break_a_certificate(seed, settings, letterbox=None, **threat):
     defense = defended.defense
     seen = run_passes(defended.detector, adversary.image, defense).seen
     decided = oracles.certify(seen, OBJECTS, LABELS, defense, PATCH, AsFactory.names, **threat)
-    tricks = list(
-        attacks(merge.admit(seen, defense, Kinds(defense, AsFactory.names)).found, defense)
-    )
+    tricks = list(attacks(merge.admit(seen, defense).found, defense))
     plays = [lies for t in tricks for lies in ((t, NOTHING), (NOTHING, t), (t, t))]
     if defense.views == "pairs":
         plays = plays[::10]  # each has four times the views
@@ -211,12 +209,6 @@ TIGHT = {"tight_iou": 0.85, "tight_edge_threshold": 0.7}
         (6, {}, Letterbox(40, 40, None), {}),  # a fixed input
         (7, {"views": "mask"}, Letterbox(64, 64, 8), {}),
         (8, TIGHT, None, {"min_iou": 0.55}),
-        (
-            12,
-            {"class_thresholds": {"a": {"inner_threshold": 0.9, "edge_threshold": 0.5}}},
-            None,
-            {},
-        ),
         (9, TIGHT, None, {"min_coverage": 0.3}),
         (10, {"class_groups": {"flying": ["a", "kite"]}}, None, {}),
         (11, {"views": "pairs"}, Letterbox(64, 64, 8), {"patches": 2}),

@@ -5,7 +5,6 @@ import pytest
 
 import certify
 from certify.config import load_config
-from certify.runs.tuning import tune
 from tests.support.scenes import Blocks, make_scenes
 
 START = {"defense": {"lines": 6}}
@@ -42,28 +41,21 @@ def tuned(data, folder, loss=10, config=START, **options):
 
 
 @pytest.mark.parametrize(
-    ("config", "objects_for_own"),
+    "config",
     [
-        (START, 100),
-        (START, 5),
-        (
-            {
-                "defense": {
-                    "lines": 6,
-                    "class_groups": {"cool": ["green", "blue"]},
-                    "base_threshold": 0.4,
-                }
-            },
-            5,
-        ),
-        ({"defense": {"lines": 6, "match_class": False}, "threat": {"min_coverage": 0.2}}, 5),
-        ({"defense": {"lines": 6, "tight_iou": 0.85}, "threat": {"min_iou": 0.5}}, 5),
+        START,
+        {
+            "defense": {
+                "lines": 6,
+                "class_groups": {"cool": ["green", "blue"]},
+                "base_threshold": 0.4,
+            }
+        },
+        {"defense": {"lines": 6, "match_class": False}, "threat": {"min_coverage": 0.2}},
+        {"defense": {"lines": 6, "tight_iou": 0.85}, "threat": {"min_iou": 0.5}},
     ],
 )
-def test_a_run_with_the_config_gives_what_the_search_found(
-    config, objects_for_own, cli, data, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(tune, "OBJECTS_FOR_OWN_THRESHOLDS", objects_for_own)
+def test_a_run_with_the_config_gives_what_the_search_found(config, cli, data, tmp_path):
     found = tuned(data, tmp_path, config=config)
     report = certify.run(Jumpy(), data, config=tmp_path / "tuned.yaml", out=tmp_path / "run")
     assert 100 * (report.plain.precision - report.defended.precision) == pytest.approx(
@@ -72,22 +64,11 @@ def test_a_run_with_the_config_gives_what_the_search_found(
     assert [rate.recall for _, rate in report.certified] == found.best.recall.tolist()
     assert found.best.loss <= 10 and (found.best.recall >= found.single.recall).all()
     assert report.config.defense.base_threshold == load_config(config).defense.base_threshold
-    assert all(round(t * 200, 9).is_integer() for _, t in report.config.defense.view_thresholds())
+    assert all(round(t * 200, 9).is_integer() for t in (found.best.inner, found.best.edge))
     assert report.data.overlaps == [
         "12 of these images were used to tune the config, so the figures flatter it."
     ]
     assert cli("verify", tmp_path / "run").code == 0
-
-
-def test_a_common_class_gets_its_own_thresholds(data, tmp_path, monkeypatch):
-    pooled = tuned(data, tmp_path)
-    monkeypatch.setattr(tune, "OBJECTS_FOR_OWN_THRESHOLDS", 5)
-    apart = tuned(data, tmp_path)
-    assert (
-        not pooled.config.defense.class_thresholds
-        and "red" in apart.config.defense.class_thresholds
-    )
-    assert apart.best.recall.sum() > pooled.best.recall.sum()
 
 
 def test_the_objective_the_budget_and_the_lines_all_count(data, tmp_path):

@@ -1,86 +1,61 @@
-"""Choosing a pair of thresholds for each share of the classes, within a loss of precision."""
+"""Choosing the thresholds that certify most within a loss of precision."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
+from certify.config import Config, load_config
 from certify.proof.threat import LOCATIONS, Location
-from certify.runs.tuning.tables import LEVELS, Table
-from detectors.boxes import Floats, Ints
-
-Cells = tuple[tuple[int, int], ...]  # for each share, its (inner, edge) places in LEVELS
+from certify.runs.evidence import Evidence
+from certify.runs.record import RunRecord, short_hash
+from certify.runs.tuning.trials import Trial, Trials
 
 
 @dataclass(frozen=True)
-class Choice:
-    lines: int
-    cells: Cells
-    loss: float  # points of precision
-    recall: Floats  # by location
-
-    @property
-    def single_threshold(self) -> bool:
-        return len({place for cell in self.cells for place in cell}) == 1
-
-    def thresholds(self) -> list[dict[str, float]]:
-        return [
-            {"inner_threshold": float(LEVELS[inner]), "edge_threshold": float(LEVELS[edge])}
-            for inner, edge in self.cells
-        ]
+class Tuned:
+    config: Config
+    best: Trial
+    single: Trial  # the best with one shared threshold, within the same loss
+    trade_off: dict[float, tuple[Trial, Trial]]  # the same two, at other losses
 
 
-def shortlist(lines: int, tables: list[Table]) -> list[Choice]:
-    """Every pair shared by all classes, and the mixes that price a false box alike in each share.
-
-    Trying every mix would fit the tuning images' noise.
-    """
-    shared = np.argwhere(np.all([table.tried for table in tables], axis=0)).tolist()
-    mixes: set[Cells] = {((inner, edge),) * len(tables) for inner, edge in shared}
-    true, false = np.sum([table.boxes[0, 0] for table in tables], axis=0)
-    precision = true / (true + false)
-    for weights, price in product(product((0, 1, 3), repeat=3), np.geomspace(0.1, 300, 70)):
-        mixes.add(
-            tuple(_best_cell(table, np.array([*weights, 0]), price, precision) for table in tables)
-        )
-    totals = np.maximum(sum(table.totals for table in tables), 1)
-    choices = []
-    for cells in sorted(mixes):
-        true, false = np.sum(
-            [table.boxes[cell] for table, cell in zip(tables, cells, strict=True)], axis=0
-        )
-        certified = sum(table.certified[cell] for table, cell in zip(tables, cells, strict=True))
-        choices.append(
-            Choice(lines, cells, 100 * (precision - true / (true + false)), certified / totals)
-        )
-    return choices
+def tune_on(
+    evidence: Evidence, records: Sequence[RunRecord], max_loss: float, objective: Location | None
+) -> Tuned:
+    """`records` differ only in their lines."""
+    # Past the limit, both for the plot and because a recovered true box can buy precision back.
+    widest = max(2 * max_loss, 4)
+    trials = [trial for record in records for trial in Trials(evidence, record).within(widest)]
+    best, single = _choose(trials, max_loss, objective)
+    settings = records[0].config.model_dump()
+    settings["defense"] |= {
+        "lines": best.lines,
+        "inner_threshold": best.inner,
+        "edge_threshold": best.edge,
+    }
+    settings["tuned_on"] = " ".join(sorted(set(map(short_hash, records[0].image_hashes))))
+    trade_off = {
+        loss: _choose(trials, loss, objective) for loss in np.linspace(0, widest, 9).tolist()
+    }
+    return Tuned(load_config(settings), best, single, trade_off)
 
 
-def _best_cell(table: Table, weights: Ints, price: float, precision: float) -> tuple[int, int]:
-    cost = table.boxes @ np.array([precision - 1, precision])
-    worth = np.where(table.tried, table.certified @ weights - price * cost, -np.inf)
-    inner, edge = np.unravel_index(worth.argmax(), worth.shape)
-    return int(inner), int(edge)
+def _choose(
+    trials: list[Trial], max_loss: float, objective: Location | None
+) -> tuple[Trial, Trial]:
+    affordable = [trial for trial in trials if trial.loss <= max_loss]
+    shared = (t for t in affordable if t.inner == t.edge and t.lines == trials[0].lines)
+    single = max(shared, key=lambda trial: trial.recall.sum())
 
-
-def choose(
-    choices: list[Choice], max_loss: float, objective: Location | None
-) -> tuple[Choice, Choice]:
-    """The best choice, and the best that has one threshold for everything at the first `lines`."""
-    affordable = [choice for choice in choices if choice.loss <= max_loss]
-    single = max(
-        (c for c in affordable if c.single_threshold and c.lines == choices[0].lines),
-        key=lambda choice: (choice.recall.sum(), -choice.loss),
-    )
-
-    def rank(choice: Choice) -> tuple[float, ...]:
+    def rank(trial: Trial) -> tuple[float, ...]:
         # Relative gains, so that over counts for as much as far.
-        gain = float((choice.recall[:3] / np.maximum(single.recall[:3], 0.01)).sum())
+        gain = float((trial.recall[:3] / np.maximum(single.recall[:3], 0.01)).sum())
         first = (
-            choice.recall[LOCATIONS.index(objective)]
+            trial.recall[LOCATIONS.index(objective)]
             if objective
-            else (choice.recall >= single.recall).all()
+            else (trial.recall >= single.recall).all()
         )
-        return float(first), gain, -choice.loss, -choice.lines, -len(set(choice.cells))
+        return float(first), gain, -trial.loss, -trial.lines
 
     return max(affordable, key=rank), single
