@@ -7,12 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from detectors.detections import Detections
 from detectors.errors import ModelError
-from detectors.protocol import Crop, Identity, Pixels, Precision, versions
+from detectors.gradients import TensorCrop
+from detectors.protocol import Crop, Identity, Precision, versions
 from detectors.runtimes.torch import (
     choose_device,
     device_name,
@@ -67,20 +67,19 @@ class HuggingFace:
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
         # One crop a call: the processor would pad a batch to its largest member.
         with exact_inference(self._device):
-            return [self._detect_alone(crop, floor) for crop in crops]
+            return [self.trace(TensorCrop.of(crop), floor)[0] for crop in crops]
 
-    def _detect_alone(self, crop: Crop, floor: float) -> Detections:
+    def trace(self, crop: TensorCrop, floor: float) -> tuple[Detections, torch.Tensor]:
         crop = crop if self._takes_crops else crop.on_black()
-        inputs = self._process(crop.pixels, self._size_at_whole_scale(crop))
+        inputs = self._process(crop.planes, self._size_at_whole_scale(crop))
         outputs = self.model(**inputs.to(self._device))
         (found,) = self.processor.post_process_object_detection(
             outputs, threshold=floor, target_sizes=[(crop.height, crop.width)]
         )
-        return Detections.of(found["boxes"], found["scores"], found["labels"]).moved(
-            crop.left, crop.top
-        )
+        boxes = Detections.of(found["boxes"], found["scores"], found["labels"])
+        return boxes.moved(crop.left, crop.top), found["scores"]
 
-    def _size_at_whole_scale(self, crop: Crop) -> dict[str, int] | None:
+    def _size_at_whole_scale(self, crop: TensorCrop) -> dict[str, int] | None:
         if (crop.width, crop.height) == (crop.image_width, crop.image_height):
             return None
         width, height = self._input_size(crop.image_width, crop.image_height)
@@ -90,11 +89,12 @@ class HuggingFace:
         }
 
     def _whole_input_size(self, width: int, height: int) -> tuple[int, int]:
-        shape = self._process(np.zeros((height, width, 3), np.uint8), None)["pixel_values"].shape
+        shape = self._process(torch.zeros(3, height, width, dtype=torch.uint8), None)[
+            "pixel_values"
+        ].shape
         return shape[-1], shape[-2]
 
-    def _process(self, pixels: Pixels, size: dict[str, int] | None) -> Any:
-        planes = torch.from_numpy(pixels.transpose(2, 0, 1).copy())
+    def _process(self, planes: torch.Tensor, size: dict[str, int] | None) -> Any:
         resize = {"size": size} if size else {}
         return self.processor(
             images=[planes], input_data_format="channels_first", return_tensors="pt", **resize

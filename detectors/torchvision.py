@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from detectors.detections import Detections
+from detectors.gradients import TensorCrop
 from detectors.protocol import Crop, Identity, Precision, versions
 from detectors.runtimes.torch import (
     choose_device,
@@ -55,20 +56,18 @@ class Torchvision:
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
         # One crop a call: the model would pad a batch to its largest member.
         with self._lock, exact_inference(self._device):
-            return [self._detect_alone(crop) for crop in crops]
+            return [self.trace(TensorCrop.of(crop), floor)[0] for crop in crops]
 
-    def _detect_alone(self, crop: Crop) -> Detections:
+    def trace(self, crop: TensorCrop, floor: float) -> tuple[Detections, torch.Tensor]:
         crop = crop.on_black() if self._fixed_size else crop
         transform = self.model.transform
         sides = crop.image_width, crop.image_height
         gain = min(transform.min_size[-1] / min(sides), transform.max_size / max(sides))
         at_whole_scale = max(int(crop.width * gain), 1), max(int(crop.height * gain), 1)
         transform.fixed_size = self._fixed_size or at_whole_scale
-        planes = torch.from_numpy(crop.pixels.transpose(2, 0, 1).copy()).to(self._device)
-        (found,) = self.model([planes / 255])
-        return Detections.of(found["boxes"], found["scores"], found["labels"]).moved(
-            crop.left, crop.top
-        )
+        (found,) = self.model([crop.planes.to(self._device) / 255])
+        boxes = Detections.of(found["boxes"], found["scores"], found["labels"])
+        return boxes.moved(crop.left, crop.top), found["scores"]
 
 
 def load_torchvision(spec: str, precision: Precision, device: str | None) -> Torchvision:

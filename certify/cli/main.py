@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from certify import __version__
-from certify.cli import data, demo, detect, gate, guard, report, run, tune, verify
+from certify.cli import attack, data, demo, detect, gate, guard, report, run, tune, verify
 
 COULD_NOT_EVALUATE = 2
 
@@ -26,6 +26,7 @@ for command in (
     data.data,
     tune.tune,
     detect.detect,
+    attack.attack,
 ):
     app.command()(command)
 app.add_typer(guard.app, name="guard")

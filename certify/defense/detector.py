@@ -10,9 +10,11 @@ from certify.config import ConfigSource, load_config
 from certify.defense.guard.explainer import alert_boxes
 from certify.defense.kinds import Kinds
 from certify.defense.merge import Defended, merge
-from certify.defense.passes import run_passes
+from certify.defense.passes import Passes, run_passes
 from certify.defense.settings import Defense
 from certify.errors import InputError
+from detectors.boxes import Boxes
+from detectors.detections import Detections
 from detectors.loading import Model, as_detector
 from detectors.protocol import Pixels
 
@@ -40,6 +42,10 @@ class DefendedDetector:
 
     def __call__(self, image: Pixels) -> Defended:
         """Detect in one `H x W x 3` uint8 RGB array."""
+        return self.with_passes(image)[0]
+
+    def with_passes(self, image: Pixels) -> tuple[Defended, Passes]:
+        """The output, and the passes that it was made from."""
         image = np.asarray(image)
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
             raise InputError(
@@ -48,12 +54,13 @@ class DefendedDetector:
         image = np.ascontiguousarray(image)
         passes = run_passes(self.detector, image, self.defense)
         output = merge(passes.whole, passes.seen, self.defense, self._kinds)
+        return replace(output, alert_boxes=self.alert_boxes(image, output)), passes
+
+    def alert_boxes(self, image: Pixels, found: Detections) -> Boxes:
+        """Where the guard sees objectness that none of these boxes explains."""
         if self.guard is None:
-            return output
-        return replace(
-            output,
-            alert_boxes=alert_boxes(self.guard(image), output.boxes, self.guard.identity.info.rule),
-        )
+            return np.empty((0, 4))
+        return alert_boxes(self.guard(image), found.boxes, self.guard.identity.info.rule)
 
 
 def as_guard(guard: GuardSource, defense: Defense, device: str | None = None) -> "Guard | None":

@@ -69,9 +69,8 @@ def _card(item: ObjectResult, image: ImageResult, sample: Sample | None, report:
     width, height = patch = parse_patch(report.config.threat.patch).size(
         (image.width, image.height), item.box
     )
-    views = np.array([(0, 0, image.width, image.height), *(w.view for w in item.witnesses)])
-    cuts = np.hstack([views[:, :2].max(axis=0), views[:, 2:].min(axis=0)])
-    x1, y1, x2, y2 = unwitnessed_positions(cuts[None], np.array([patch]))[0].tolist()
+    cuts = np.array([item.cuts(image.width, image.height)])
+    x1, y1, x2, y2 = unwitnessed_positions(cuts, np.array([patch]))[0].tolist()
     centres = (x1 + width / 2, y1 + height / 2, x2 + 1 + width / 2, y2 + 1 + height / 2)
     unsafe = centres if x1 <= x2 and y1 <= y2 else None
     return Card(item, image, patch, unsafe, _thumbnail(sample, image.sha256) if sample else None)
@@ -79,10 +78,13 @@ def _card(item: ObjectResult, image: ImageResult, sample: Sample | None, report:
 
 def _thumbnail(sample: Sample, sha256: str) -> bytes | None:
     try:
-        picture = Image.fromarray(load_pixels(sample, sha256))
+        return as_jpeg(Image.fromarray(load_pixels(sample, sha256)))
     except InputError:
         return None  # a reviewer's machine need not have the data
-    picture.thumbnail(_THUMBNAIL)
-    out = io.BytesIO()
-    picture.save(out, "JPEG", quality=75)
+
+
+def as_jpeg(picture: Image.Image) -> bytes:
+    small, out = picture.copy(), io.BytesIO()
+    small.thumbnail(_THUMBNAIL)
+    small.save(out, "JPEG", quality=75)
     return out.getvalue()

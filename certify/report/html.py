@@ -8,14 +8,22 @@ from markupsafe import Markup
 from certify.data.dataset import Dataset
 from certify.proof.threat import LOCATIONS
 from certify.report import text
+from certify.report.attack_model import Attack
 from certify.report.gallery import choose_cards
 from certify.report.model import Report
+from certify.report.strips import Strip
 
 # Keeps the page small on any dataset; report.json lists every image.
 IMAGES_LISTED = 5000
 
 
-def render_html(report: Report, plots: dict[str, str], pictures: Dataset | None) -> str:
+def render_html(
+    report: Report,
+    plots: dict[str, str],
+    pictures: Dataset | None,
+    attack: Attack | None,
+    strips: list[Strip],
+) -> str:
     environment = Environment(
         loader=PackageLoader("certify.report"),
         autoescape=True,
@@ -27,6 +35,8 @@ def render_html(report: Report, plots: dict[str, str], pictures: Dataset | None)
     environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
     return environment.get_template("report.html").render(
         report=report,
+        attack=attack,
+        strips=strips,
         text=text,
         locations=LOCATIONS,
         plots={name: svg.encode() for name, svg in plots.items()},

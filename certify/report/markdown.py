@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from certify.proof.threat import LOCATIONS
 from certify.report import text
+from certify.report.attack_model import Attack
 from certify.report.model import Report
 
 _CLASSES_SHOWN = 100
 
 
-def render_markdown(report: Report) -> str:
+def render_markdown(report: Report, attack: Attack | None) -> str:
     classes = list(report.by_class.items())[:_CLASSES_SHOWN]
     groups = [(f"{group} (group)", rates) for group, rates in report.by_group.items()]
     blocks = [
@@ -36,6 +37,15 @@ def render_markdown(report: Report) -> str:
         _escape(f"{text.cost(report)} {text.accounting(report)}"),
         *map(_escape, report.data.overlaps),
         *_guard_blocks(report),
+        *(
+            [
+                "### Under attack",
+                text.attack_verdict(attack),
+                _table(*text.attack_table(report, attack)),
+            ]
+            if attack
+            else []
+        ),
         "### Not claimed",
         "\n".join(f"- {_escape(limit)}" for limit in report.claim.not_claimed),
         f"<details><summary>By class ({len(classes)} of {len(report.by_class)})</summary>",

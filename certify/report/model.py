@@ -94,6 +94,11 @@ class ObjectResult(ByLocation[bool | None]):
     witnesses: list[Witness]
     guard: Annotated[GuardVerdicts | None, IF_ANY] = None
 
+    def cuts(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """The part of the image that every witness's view sees."""
+        x1, y1, x2, y2 = zip((0, 0, width, height), *(w.view for w in self.witnesses), strict=True)
+        return max(x1), max(y1), min(x2), min(y2)
+
     def described(self) -> str:
         return f"{self.image}, {self.name} at ({self.box[0]:.0f}, {self.box[1]:.0f})"
 

@@ -5,11 +5,13 @@ from pathlib import Path
 from certify.data.dataset import Dataset
 from certify.errors import InputError
 from certify.files import reading, write_whole
+from certify.report.attack_model import read_attack
 from certify.report.html import render_html
 from certify.report.markdown import render_markdown
 from certify.report.model import REPORT_FILE, Report
 from certify.report.plots import coverage_plot, patch_plot
 from certify.report.spreadsheet import render_csv
+from certify.report.strips import choose_strips
 from certify.report.text import printable
 from certify.runs.evidence import EVIDENCE_FILE
 from certify.runs.folder import ATTEMPT_FILE
@@ -26,11 +28,13 @@ _FILES = (
 
 
 def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> None:
+    attack = read_attack(folder, report)
+    strips = choose_strips(folder, report, attack, pictures) if attack and pictures else []
     plots = {"by-patch.svg": patch_plot(report), "by-coverage.svg": coverage_plot(report)}
     contents = {
         **plots,
-        "report.html": render_html(report, plots, pictures),
-        "report.md": render_markdown(report),
+        "report.html": render_html(report, plots, pictures, attack, strips),
+        "report.md": render_markdown(report, attack),
         "report.csv": render_csv(report),
         "certified.yaml": _deployment_note(report) + report.config.to_yaml(),
         REPORT_FILE: report.model_dump_json() + "\n",  # last: a gate takes it to mean "finished"

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from certify.proof.threat import LOCATIONS
 from certify.report import text
+from certify.report.attack_model import Attack
 from certify.report.model import Report
 
 COSTLY_POINTS = 3
@@ -32,6 +33,13 @@ def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[objec
     for row in rows:
         table.add_row(*(Text(text.printable(cell)) for cell in row))
     Console().print(table)
+
+
+def show_attack(report: Report, attack: Attack) -> None:
+    show_table(
+        f"Recall of the attacked objects, {text.threat(report)}", *text.attack_table(report, attack)
+    )
+    say(text.attack_verdict(attack), "bold red" if attack.certified_broken else "")
 
 
 def show_report(report: Report) -> None:

@@ -2,9 +2,11 @@
 
 import re
 import statistics
+from collections.abc import Callable
 from typing import NamedTuple
 
 from certify.proof.threat import LOCATIONS, Location
+from certify.report.attack_model import Attack, Trial
 from certify.report.model import Certified, Clean, GuardResult, Report
 
 WHERE: dict[Location, str] = {
@@ -75,6 +77,41 @@ def false_alerts(guard: GuardResult, images: int) -> str:
     return (
         f"False alerts: {share} of clean images ({counts}, 95% interval {interval}). "
         f"The guard adds {guard.seconds_per_image * 1000:,.0f} ms an image."
+    )
+
+
+def attack_table(report: Report, attack: Attack) -> tuple[list[str], list[list[str]]]:
+    """Headers, then a row for each attacked location. Shares are of the attacked objects."""
+    columns: dict[str, Callable[[Trial], bool]] = {
+        "certified": lambda trial: trial.certified,
+        "survive, defended": lambda trial: not trial.defended_hidden,
+        "survive, plain": lambda trial: not trial.plain_hidden,
+    }
+    if report.guard:
+        columns["detected or alerted"] = lambda trial: not trial.unalerted
+    rows = []
+    for location in LOCATIONS:
+        if (campaign := attack.by_location.get(location)) and (total := len(campaign.trials)):
+            counts = (sum(map(holds, campaign.trials)) for holds in columns.values())
+            rows.append(
+                [location, *(f"{percent(count / total)} ({count}/{total})" for count in counts)]
+            )
+    return ["patch location", *columns], rows
+
+
+def attack_verdict(attack: Attack) -> str:
+    if attack.certified_broken:
+        return (
+            f"FALSE CERTIFICATES: {attack.certified_broken} certified "
+            "objects were hidden. That is a "
+            "fault in patchcert, or a detector that does not repeat itself. "
+            "Do not rely on this report."
+        )
+    return (
+        f"No certificate was broken. Of {attack.attacked} objects attacked, "
+        f"{attack.plain_hidden} were "
+        f"hidden from the plain detector and {attack.defended_hidden} from the defended one. "
+        "A stronger attack may hide more."
     )
 
 

@@ -1,14 +1,11 @@
 """Checking a report against its evidence."""
 
-import contextlib
-import os
 import random
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +22,7 @@ from certify.report.model import ObjectResult, Report, Witness
 from certify.runs.collect import load_pixels
 from certify.runs.evidence import Evidence
 from certify.runs.record import RunRecord
-from detectors import load
+from certify.runs.reload import reload_detector
 from detectors.errors import blaming
 
 
@@ -35,10 +32,7 @@ class Verifier:
     def __init__(self, report: Report, evidence: Evidence) -> None:
         self._report, self._evidence = report, evidence
         self._record: RunRecord = evidence.record()
-        samples = self._record.dataset.samples
-        self._images = {
-            s.name: (s, key) for s, key in zip(samples, self._record.image_hashes, strict=True)
-        }
+        self._images = self._record.images_by_name()
         self._patch = parse_patch(report.config.threat.patch)
 
     def faults(self) -> Iterator[str]:
@@ -54,10 +48,7 @@ class Verifier:
 
     def rerun_faults(self, objects: list[ObjectResult], model: str | None) -> Iterator[str]:
         record = self._record
-        precision: Any = record.identity.precision if record.identity.complete else "fp32"
-        elsewhere = model or not os.path.isdir(record.working_folder)
-        with contextlib.chdir("." if elsewhere else record.working_folder):
-            detector = load(model or record.model, precision)
+        detector = reload_detector(record, model)
         if (detector.identity.weights, detector.names) != (record.identity.weights, record.names):
             yield f"{model or record.model}: these are not the weights that were certified"
             return

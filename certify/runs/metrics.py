@@ -55,14 +55,21 @@ class Truth:
         )
 
 
-def is_found(output: Detections, truth: Truth, threat: Threat, kinds: Kinds) -> Flags:
-    """Whether each object has the output box that a certificate would promise."""
-    objects = truth.object_boxes
+def finding(
+    output: Detections, objects: Boxes, labels: Ints, threat: Threat, kinds: Kinds
+) -> Flags:
+    """(objects, boxes): whether each box is what a certificate would promise for each object."""
     if threat.min_iou:
         finds = iou(objects, output.boxes) > threat.min_iou
     else:
         finds = intersection(objects, output.boxes) / area(objects)[:, None] > threat.min_coverage
-    return np.asarray((finds & kinds.same(truth.object_labels, output.labels)).any(axis=1))
+    return finds & kinds.same(labels, output.labels)
+
+
+def is_found(output: Detections, truth: Truth, threat: Threat, kinds: Kinds) -> Flags:
+    return np.asarray(
+        finding(output, truth.object_boxes, truth.object_labels, threat, kinds).any(axis=1)
+    )
 
 
 def judge(ranked: Detections, truth: Truth) -> Ints:

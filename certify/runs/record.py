@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from certify.config import Config
-from certify.data.dataset import Dataset
+from certify.data.dataset import Dataset, Sample
 from certify.defense.guard.recipe import GuardIdentity
 from certify.defense.passes import Floors
 from certify.defense.settings import Defense
@@ -40,6 +40,12 @@ class RunRecord(BaseModel):
     version: str
     image_hashes: list[str] = []
     finished_at: str | None = None
+
+    def images_by_name(self) -> dict[str, tuple[Sample, str]]:
+        """Each image of a finished run, with its hash."""
+        return {
+            s.name: (s, key) for s, key in zip(self.dataset.samples, self.image_hashes, strict=True)
+        }
 
     def check_answers(self, defense: Defense) -> None:
         """Refuse a defence whose boxes this run's evidence does not hold."""

@@ -11,9 +11,9 @@ from typing import Any
 from detectors.errors import ModelError
 from detectors.protocol import Precision, versions
 from detectors.runtimes.torch import choose_device, fastest_runtime
-from detectors.yolo.detector import Yolo
 from detectors.yolo.letterbox import Letterbox
 from detectors.yolo.network import RawDecoder, RawNetwork
+from detectors.yolo.traced import TracedYolo
 
 # Read on import. Without them Ultralytics sends usage events and installs packages.
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
@@ -25,7 +25,7 @@ checks.AUTOINSTALL = False  # in case the caller imported Ultralytics first
 _HEADS = {"Detect", "v10Detect", "Segment", "Segment26", "Pose", "Pose26"}
 
 
-def load_checkpoint(path: Path, precision: Precision, device: str | None) -> Yolo:
+def load_checkpoint(path: Path, precision: Precision, device: str | None) -> TracedYolo:
     model, weights = read_model(path)
     head = model.model[-1]
     stride = max(int(head.stride.max()), 32)
@@ -35,13 +35,16 @@ def load_checkpoint(path: Path, precision: Precision, device: str | None) -> Yol
         else [model.args["imgsz"]]
     )
     height, width = (math.ceil(side / stride) * stride for side in (sides[0], sides[-1]))
-    return Yolo(
+    network = RawNetwork(model).eval()
+    return TracedYolo(
+        network,
+        head.stride.tolist(),
         names=[str(model.names[label]) for label in range(len(model.names))],
         weights=weights,
         precision=precision,
         letterbox=Letterbox(width, height, stride),
         runtime=fastest_runtime(
-            RawNetwork(model).eval(), (4 * stride, 6 * stride), precision, choose_device(device)
+            network, (4 * stride, 6 * stride), precision, choose_device(device)
         ),
         decode=RawDecoder(head.stride.tolist(), bool(head.end2end)),
         libraries=versions("ultralytics", "torch", "scipy"),

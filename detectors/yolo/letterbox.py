@@ -80,14 +80,22 @@ class Letterbox:
         x, y = self._axes(width, height)
         return (x.grid(self.stride), y.grid(self.stride)) if self.stride else None
 
+    def place(
+        self, left: int, top: int, width: int, height: int, image_width: int, image_height: int
+    ) -> Placement:
+        x_axis, y_axis = self._axes(image_width, image_height)
+        return Placement(x_axis.span(left, width), y_axis.span(top, height))
+
     def fit(self, crop: Crop) -> tuple[Pixels, Placement]:
-        x_axis, y_axis = self._axes(crop.image_width, crop.image_height)
-        x, y = x_axis.span(crop.left, crop.width), y_axis.span(crop.top, crop.height)
+        place = self.place(
+            crop.left, crop.top, crop.width, crop.height, crop.image_width, crop.image_height
+        )
+        x, y = place.x, place.y
         resized = cv2.resize(crop.pixels, (x.length, y.length), interpolation=cv2.INTER_LINEAR)
         padded = cv2.copyMakeBorder(
             resized, y.before, y.after, x.before, x.after, cv2.BORDER_CONSTANT, value=(GREY,) * 3
         )
-        return np.asarray(padded, np.uint8), Placement(x, y)
+        return np.asarray(padded, np.uint8), place
 
     def _axes(self, width: int, height: int) -> tuple[Axis, Axis]:
         gain = min(self.width / width, self.height / height)

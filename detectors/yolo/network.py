@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.special import expit, logit, softmax
 
+from detectors.boxes import Boxes, Ints
 from detectors.detections import Detections
 from detectors.runtimes import Outputs
 from detectors.yolo.detector import MAX_BOXES, suppress
@@ -64,9 +66,15 @@ class RawDecoder:
         else:
             cell, labels = np.arange(len(y)), classes.argmax(axis=1)
         y, x = y[cell], x[cell]
-        bins = box_logits.shape[-1] // 4
-        sides = box_logits[y, x].astype(np.float64).reshape(-1, 4, bins)
-        reach = (softmax(sides, axis=2) * np.arange(bins)).sum(2) if bins > 1 else sides[..., 0]
-        centres = np.stack([x, y], axis=1) + 0.5
-        boxes = np.hstack([centres - reach[:, :2], centres + reach[:, 2:]]) * stride
-        return Detections(boxes, expit(classes[cell, labels]), labels)
+        return Detections(
+            cell_boxes(box_logits[y, x], x, y, stride), expit(classes[cell, labels]), labels
+        )
+
+
+def cell_boxes(box_logits: NDArray[np.float32], x: Ints, y: Ints, stride: float) -> Boxes:
+    """In the network's input pixels, for the cells at `x, y`."""
+    bins = box_logits.shape[-1] // 4
+    sides = box_logits.astype(np.float64).reshape(-1, 4, bins)
+    reach = (softmax(sides, axis=2) * np.arange(bins)).sum(2) if bins > 1 else sides[..., 0]
+    centres = np.stack([x, y], axis=1) + 0.5
+    return np.asarray(np.hstack([centres - reach[:, :2], centres + reach[:, 2:]]) * stride)

@@ -9,6 +9,7 @@ import torch
 from scipy.stats import binom
 
 import certify
+from certify.attacks.campaign import attack_run
 from certify.config import load_config
 from certify.data.formats import read_dataset
 from certify.data.images import ImageFile
@@ -20,6 +21,7 @@ from certify.runs.guard import training
 from certify.runs.guard.calibration import images_needed, lowest_threshold
 from tests.support.labelled import write
 from tests.support.scenes import FACTORY, Blocks, edit_json, make_scenes
+from tests.support.shared import shared
 
 GUARD_ONLY = {"defense": {"views": "none"}}
 
@@ -209,3 +211,13 @@ def test_the_threshold_is_the_lowest_within_the_bound(count):
     alerts = (levels > hot_above).sum()
     assert hot_above in levels
     assert binom.cdf(alerts, count, 0.05) <= 0.05 < binom.cdf(alerts + 1, count, 0.05)
+
+
+def test_the_attack_takes_on_the_guard_too(folder, yolov8n, tmp_path):
+    data = shared("data/coco/annotations/instances_tune.json")
+    certify.run(
+        yolov8n, data, guard=folder / "guard.safetensors", config=GUARD_ONLY, limit=1, out=tmp_path
+    )
+    _, attack = attack_run(tmp_path, limit=2, steps=6, model=yolov8n)
+    assert (attack.attacked, attack.certified_broken) == (2, 0)
+    assert "detected or alerted |" in (tmp_path / "report.md").read_text()

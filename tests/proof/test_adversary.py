@@ -258,9 +258,11 @@ def suppress_across_views(patch):
 
 
 def cap_the_output(patch):
-    patch.setattr(
-        deployed, "merge", lambda *given: merge.merge(*given).best_first().take(slice(10))
-    )
+    def capped(*given):
+        best = merge.merge(*given).best_first().take(slice(10))
+        return merge.Defended(*dataclasses.astuple(best), np.zeros(len(best), bool))
+
+    patch.setattr(deployed, "merge", capped)
 
 
 def let_nan_prune(patch):

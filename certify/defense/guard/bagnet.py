@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.functional import interpolate
 
 from certify.defense.guard.network import normalised
 from detectors.boxes import Ints
@@ -74,6 +75,12 @@ class BagNet(nn.Module):
 
     def scores(self, outputs: Outputs) -> Outputs:
         return [logits[..., :-1] / np.float32(LARGEST_LOGIT) for logits in outputs]
+
+    def trace(self, planes: torch.Tensor, columns: Ints, rows: Ints) -> torch.Tensor:
+        frame = interpolate(planes[None], SIDE, mode="bilinear").permute(0, 2, 3, 1)
+        y, x = (slice(STRIDE * cells[0], STRIDE * cells[-1] + FIELD) for cells in (rows, columns))
+        logits: torch.Tensor = self(frame[:, y, x])[0]
+        return logits[..., :-1].amax(dim=3).clamp(min=0) / LARGEST_LOGIT
 
 
 def _reach(length: int) -> Ints:

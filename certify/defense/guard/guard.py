@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -35,7 +36,7 @@ class Guard:
             content = path.read_bytes()
             info = GuardInfo.model_validate_json(_header(content))
         with blaming(str(path)):
-            self._network = NETWORKS[info.network](len(info.classes))
+            self._network = NETWORKS[info.network](len(info.classes)).requires_grad_(False)
             self._network.load_state_dict(safetensors.torch.load(content))
             self._runtime = start_runtime(self._network, device)
         libraries = self._runtime.libraries | versions("torch", "numpy", "scipy", "opencv-python")
@@ -49,6 +50,19 @@ class Guard:
 
     def __call__(self, image: Pixels) -> Objectness:
         return score_cells(self._network, self._runtime, image)
+
+    def trace(self, planes: torch.Tensor, region: Sequence[int]) -> torch.Tensor:
+        """For an attacker: the objectness of the cells that a region reaches, with gradients."""
+        reaches = self._network.reach(planes.shape[2], planes.shape[1])
+        columns, rows = (
+            np.flatnonzero((reach[:, 0] < region[axis + 2]) & (region[axis] <= reach[:, 1]))
+            for axis, reach in enumerate(reaches)
+        )
+        if not len(columns) or not len(rows):
+            return torch.zeros(0)
+        device = next(self._network.parameters()).device
+        scores: torch.Tensor = self._network.trace(planes.to(device), columns, rows)
+        return scores.cpu()
 
 
 def start_runtime(

@@ -23,6 +23,9 @@ class Network(Protocol):
     def scores(self, outputs: Outputs) -> Outputs:
         """From logits to each class's objectness, 0 to 1, cell by cell."""
 
+    def trace(self, planes: torch.Tensor, columns: Ints, rows: Ints) -> torch.Tensor:
+        """For an attacker: the objectness of this block of cells, with gradients to the image."""
+
 
 def normalised(pixels: torch.Tensor) -> torch.Tensor:
     """By ImageNet's constants, never by the image's own statistics."""

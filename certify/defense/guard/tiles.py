@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.special import softmax
 from torch import nn
+from torch.nn.functional import interpolate
 from torchvision.models import resnet18
 
 from certify.defense.guard.network import normalised
@@ -80,6 +81,19 @@ class TileNetwork(nn.Module):
 
     def scores(self, outputs: Outputs) -> Outputs:
         return [1 - softmax(logits, axis=1)[:, -1:] for logits in outputs]
+
+    def trace(self, planes: torch.Tensor, columns: Ints, rows: Ints) -> torch.Tensor:
+        x_reach, y_reach = self.reach(planes.shape[2], planes.shape[1])
+        tiles = [
+            interpolate(
+                planes[None, :, top : bottom + 1, left : right + 1], ENLARGED, mode="bicubic"
+            )
+            for (top, bottom), (left, right) in product(
+                y_reach[rows].tolist(), x_reach[columns].tolist()
+            )
+        ]
+        logits: torch.Tensor = self(torch.cat(tiles, dim=2).permute(0, 2, 3, 1))[0]
+        return 1 - logits.softmax(dim=2)[..., -1]
 
 
 def _tiles(length: int, long_side: int) -> Ints:

@@ -1,0 +1,1 @@
+"""Attacks on detectors: the upper bound that a certificate is the lower bound of."""

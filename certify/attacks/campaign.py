@@ -1,0 +1,202 @@
+"""`certify attack`: attacking a run's objects one by one, and keeping each result."""
+
+import random
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from time import perf_counter
+from typing import Literal
+
+import numpy as np
+
+from certify.attacks.hiding import Attacker, Judged
+from certify.attacks.search import Moves
+from certify.attacks.target import Target
+from certify.data.classes import match_classes
+from certify.data.drawing import save_picture
+from certify.data.images import ImageFile
+from certify.defense.detector import DefendedDetector
+from certify.defense.kinds import Kinds
+from certify.errors import InputError
+from certify.files import write_whole
+from certify.proof.threat import Location
+from certify.report.attack_model import (
+    ATTACK_FILE,
+    Attack,
+    AttackSettings,
+    Campaign,
+    Scene,
+    Trial,
+    read_attack,
+)
+from certify.report.gate import read_finished
+from certify.report.model import Report
+from certify.report.outputs import write_outputs
+from certify.runs.collect import Progress, load_pixels
+from certify.runs.evidence import Evidence, open_evidence
+from certify.runs.folder import holding
+from certify.runs.metrics import finding
+from certify.runs.reload import reload_certified
+from detectors.detections import Detections
+from detectors.errors import blaming
+from detectors.gradients import Differentiable
+from detectors.loading import Model
+
+Objects = Literal["found", "certified", "all"]
+
+
+def attack_run(
+    folder: Path,
+    *,
+    limit: int | None = None,
+    locations: Sequence[Location] = ("anywhere",),
+    objects: Objects = "found",
+    patch_image: Path | None = None,
+    steps: int = 100,
+    moves: Moves = "random",
+    seed: int = 0,
+    model: Model | None = None,
+    guard: Path | None = None,
+    device: str | None = None,
+    progress: Progress = lambda done, total: None,
+) -> tuple[Report, Attack]:
+    """Repeating a call resumes it, and a higher `limit` adds objects."""
+    picture = ImageFile.read(patch_image) if patch_image else None
+    settings = AttackSettings(
+        seed=seed, steps=steps, moves=moves, patch_image=picture.sha256 if picture else None
+    )
+    with open_evidence(folder) as evidence, holding(folder):
+        report, record = read_finished(folder, audit=True), evidence.record()
+        earlier = read_attack(folder, report)
+        campaigns = dict(earlier.by_location) if earlier else {}
+        arena = _Arena(
+            folder,
+            report,
+            evidence,
+            reload_certified(record, report.config, model, guard, device),
+            picture,
+        )
+        jobs = [
+            (at, row)
+            for at in dict.fromkeys(locations)
+            for row in arena.choose(at, objects, seed, limit)
+        ]
+        if not jobs:
+            raise InputError(f"{folder}: no object to attack among those that are {objects}")
+        for at in locations:
+            if at not in campaigns or campaigns[at].settings != settings:
+                # A broken certificate is never forgotten for trying other settings.
+                broken = (
+                    [t for t in campaigns[at].trials if t.certified_broken]
+                    if at in campaigns
+                    else []
+                )
+                campaigns[at] = Campaign(settings=settings, trials=broken)
+        done = {
+            (at, trial.object) for at, campaign in campaigns.items() for trial in campaign.trials
+        }
+        todo = [job for job in jobs if job not in done]
+        progress(len(jobs) - len(todo), len(jobs))
+        for count, (at, row) in enumerate(todo, len(jobs) - len(todo) + 1):
+            campaigns[at].trials.append(arena.attack(row, at, settings))
+            write_whole(folder / ATTACK_FILE, Attack.of(report, campaigns).model_dump_json())
+            progress(count, len(jobs))
+        write_outputs(folder, report, record.dataset if record.pictures else None)
+    return report, Attack.of(report, campaigns)
+
+
+def broken_picture(folder: Path, location: Location, row: int) -> Path:
+    return folder / "attack" / f"broken-{location}-{row}.png"
+
+
+class _Arena:
+    def __init__(
+        self,
+        folder: Path,
+        report: Report,
+        evidence: Evidence,
+        defended: DefendedDetector,
+        picture: ImageFile | None,
+    ) -> None:
+        if not picture and not isinstance(defended.detector, Differentiable):
+            raise InputError(
+                f"{defended.detector.source}: it gives no gradients; paste a "
+                "patch with --patch-image"
+            )
+        self._folder, self._report, self._evidence, self._defended = (
+            folder,
+            report,
+            evidence,
+            defended,
+        )
+        self._picture = picture.decode() if picture else None
+        self._record = record = evidence.record()
+        self._images = record.images_by_name()
+        self._labels = match_classes(
+            record.dataset, record.names, report.config.class_map, report.data.classes
+        ).labels
+        self._kinds = Kinds(report.config.defense, record.names)
+
+    def choose(
+        self, location: Location, objects: Objects, seed: int, limit: int | None
+    ) -> list[int]:
+        """In a seeded order that does not depend on `limit`."""
+        items = self._report.objects
+        wanted = (
+            row
+            for row in random.Random(seed).sample(range(len(items)), len(items))
+            if items[row][location] is not None
+            and (objects != "certified" or items[row][location])
+            and (objects != "found" or len(self._clean_boxes(row)))
+        )
+        return list(islice(wanted, limit))
+
+    def attack(self, row: int, location: Location, settings: AttackSettings) -> Trial:
+        item, detector = self._report.objects[row], self._defended.detector
+        image = load_pixels(*self._images[item.image])
+        target = Target(
+            image, item, self._labels[item.name], self._report.config.threat, self._kinds, location
+        )
+        attacker = Attacker(self._defended, target, np.random.default_rng([settings.seed, row]))
+        start = perf_counter()
+        with blaming(f"attacking {item.described()}"):
+            if self._picture is not None:
+                outcome = attacker.paste(self._picture)
+            else:
+                assert isinstance(detector, Differentiable)
+                outcome = attacker.optimise(detector, settings.steps, settings.moves)
+        worst = outcome.worst
+        if worst.broken:
+            save_picture(worst.patches.pasted(image), broken_picture(self._folder, location, row))
+        return Trial(
+            object=row,
+            certified=bool(item[location]),
+            plain_hidden=outcome.plain_hidden,
+            defended_hidden=worst.hidden,
+            unalerted=worst.unalerted,
+            certified_broken=worst.broken,
+            clean_boxes=self._clean_boxes(row).boxes.tolist(),
+            against_plain=self._scene(outcome.transferred, target, f"{location}-{row}-plain"),
+            against_defended=self._scene(worst, target, f"{location}-{row}-defended"),
+            seconds=perf_counter() - start,
+        )
+
+    def _scene(self, judged: Judged, target: Target, name: str) -> Scene:
+        file = f"attack/{name}.png"
+        stacked = judged.patches.content.permute(0, 2, 3, 1).flatten(0, 1).byte().numpy()
+        save_picture(stacked, self._folder / file)
+        finds = target.finding(judged.output)
+        return Scene(
+            patch_file=file,
+            positions=list(judged.patches.positions),
+            base_boxes=judged.output.boxes[finds & ~judged.output.recovered].tolist(),
+            recovered_boxes=judged.output.boxes[finds & judged.output.recovered].tolist(),
+        )
+
+    def _clean_boxes(self, row: int) -> Detections:
+        """The plain detector's that find the object."""
+        item, config = self._report.objects[row], self._report.config
+        whole = self._evidence.passes(self._record.pipeline, self._images[item.image][1]).whole
+        base = whole.above(config.defense.base_threshold)
+        label = np.array([self._labels[item.name]])
+        return base.take(finding(base, np.array([item.box]), label, config.threat, self._kinds)[0])

@@ -1,0 +1,190 @@
+"""Hiding one object from the plain detector, then from the defended one.
+
+Gradients only steer. Every outcome is judged on the 8-bit image, by the deployed code.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+
+import cv2
+import numpy as np
+import torch
+
+from certify.attacks.losses import PassLoss
+from certify.attacks.search import Moves, Patches, Position, descend
+from certify.attacks.target import Target
+from certify.defense.admission import admit
+from certify.defense.detector import DefendedDetector
+from certify.defense.merge import Defended
+from certify.defense.passes import whole_pass
+from detectors.gradients import Differentiable
+from detectors.protocol import Pixels
+
+_STARTS = 6
+_STEPS_BETWEEN_JUDGEMENTS = 15
+
+
+@dataclass(frozen=True)
+class Judged:
+    """The defended detector on one patched image."""
+
+    patches: Patches
+    output: Defended
+    views: list[list[int]]  # those whose admitted boxes still find the object
+    hidden: bool
+    unalerted: bool  # no box overlaps the object, and there is no alert
+    broken: bool  # against a certificate
+
+    @property
+    def harm(self) -> tuple[bool, bool, bool, int]:
+        return self.broken, self.unalerted, self.hidden, -len(self.views)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plain_hidden: bool
+    transferred: Judged  # the patches that were made against the plain detector
+    worst: Judged
+
+
+class Attacker:
+    def __init__(
+        self, defended: DefendedDetector, target: Target, rng: np.random.Generator
+    ) -> None:
+        self._defended, self._target, self._rng = defended, target, rng
+        self._defense, self._count = defended.defense, target.threat.patches
+        self._planes = torch.from_numpy(target.image).permute(2, 0, 1).float()
+
+    def optimise(self, detector: Differentiable, steps: int, moves: Moves) -> Outcome:
+        target = self._target
+        base = PassLoss(detector, target, self._defense.base_threshold)
+        noise = torch.from_numpy(
+            self._rng.integers(0, 2, (self._count, 3, *target.patch_wh[::-1])) * 255.0
+        ).float()
+        start = self._best_start(noise, target.starts(_STARTS, self._rng), base)
+        patches = start
+        for patches in descend(self._planes, start, base, target.allows, steps, moves, self._rng):
+            if base.seems_hidden and self._hides_from_plain(patches):
+                break
+        transferred = self._judge(patches)
+        worst = max(
+            self._adapt(detector, base, transferred, steps // 2, moves),
+            key=lambda judged: judged.harm,
+        )
+        return Outcome(
+            self._hides_from_plain(patches) or self._hides_from_plain(worst.patches),
+            transferred,
+            worst,
+        )
+
+    def paste(self, picture: Pixels) -> Outcome:
+        """The user's own patch, at a few positions: near the object, and where no witness is."""
+        resized = cv2.resize(picture, self._target.patch_wh, interpolation=cv2.INTER_AREA)
+        content = torch.from_numpy(resized).permute(2, 0, 1).float().expand(self._count, -1, -1, -1)
+        tried = list(self._placed(content, self._target.starts(2 * _STARTS, self._rng)))
+        hiding = next(filter(self._hides_from_plain, tried), None)
+        transferred = self._judge(hiding or tried[0])
+        exposed = self._placed(content, self._target.starts(3, self._rng, unwitnessed=True))
+        worst = max([transferred, *map(self._judge, exposed)], key=lambda judged: judged.harm)
+        return Outcome(
+            hiding is not None or self._hides_from_plain(worst.patches), transferred, worst
+        )
+
+    def _adapt(
+        self, detector: Differentiable, base: PassLoss, latest: Judged, steps: int, moves: Moves
+    ) -> Iterator[Judged]:
+        """Against the base pass, the views that see the patch and the guard, from a weak spot."""
+        yield latest
+        target, guard = self._target, self._defended.guard
+        weak = target.starts(_STARTS, self._rng, unwitnessed=True)
+        if self._won(latest):
+            return
+        start = latest.patches
+        if not weak and self._count == 1:
+            steps //= 3  # every position is certified, so this only tests the tool
+        elif weak and not self._seen_by_all(start.positions, latest.views):
+            start = self._best_start(start.content, weak, base)
+            yield (latest := self._judge(start))
+        threshold = min(self._defense.inner_threshold, self._defense.edge_threshold)
+        masked = self._defense.views == "mask"
+        width, height = target.patch_wh
+        view: PassLoss | None = None
+
+        def loss(image: torch.Tensor) -> torch.Tensor:
+            total = base(image) + (view(image) if view else 0)
+            if guard:
+                regions = ((x, y, x + width, y + height) for x, y in latest.patches.positions)
+                total = total + sum(guard.trace(image, region).sum() for region in regions)
+            return total
+
+        def turns(judged: Judged) -> Iterator[PassLoss | None]:
+            """One view a step, in random turn, of those that still find the object."""
+            seeing = [v for v in judged.views if self._seen_by_all(judged.patches.positions, [v])]
+            losses = [
+                PassLoss(detector, target, threshold, seeing[i], masked)
+                for i in self._rng.permutation(len(seeing))
+            ]
+            return cycle(losses or [None])
+
+        def allowed(position: Position) -> bool:
+            return target.allows(position) and (
+                self._count > 1 or self._seen_by_all([position], latest.views)
+            )
+
+        turn = turns(latest)
+        view = next(turn)
+        for step, patches in enumerate(
+            descend(self._planes, start, loss, allowed, steps, moves, self._rng), 1
+        ):
+            if step == steps or (step % _STEPS_BETWEEN_JUDGEMENTS == 0 and base.seems_hidden):
+                yield (latest := self._judge(patches))
+                if self._won(latest):
+                    return
+                turn = turns(latest)
+            # Moves are compared with this step's loss, so the view changes only once they end.
+            if moves == "none" or step > steps / 5 + 1:
+                view = next(turn)
+
+    def _won(self, judged: Judged) -> bool:
+        return judged.broken or (judged.unalerted if self._defended.guard else judged.hidden)
+
+    def _seen_by_all(self, positions: Sequence[Position], views: list[list[int]]) -> bool:
+        width, height = self._target.patch_wh
+        return all(
+            any(x + width > x1 and x < x2 and y + height > y1 and y < y2 for x, y in positions)
+            for x1, y1, x2, y2 in views
+        )
+
+    def _placed(self, content: torch.Tensor, starts: list[Position]) -> Iterator[Patches]:
+        # A second patch starts from the far end of the list, so that the two lie apart.
+        return (
+            Patches(content, [at, starts[-1 - i]][: self._count]) for i, at in enumerate(starts)
+        )
+
+    def _best_start(self, content: torch.Tensor, starts: list[Position], loss: PassLoss) -> Patches:
+        with torch.no_grad():
+            return min(self._placed(content, starts), key=lambda p: loss(p.on(self._planes)).item())
+
+    def _hides_from_plain(self, patches: Patches) -> bool:
+        found = whole_pass(
+            self._defended.detector, patches.pasted(self._target.image), self._defense
+        )
+        return not self._target.finding(found.above(self._defense.base_threshold)).any()
+
+    def _judge(self, patches: Patches) -> Judged:
+        target, defended = self._target, self._defended
+        image = patches.pasted(target.image)
+        output, passes = defended.with_passes(image)
+        admitted = admit(passes.seen, self._defense)
+        views = np.unique(admitted.rects[target.finding(admitted.found)], axis=0).tolist()
+        hidden = not target.finding(output).any()
+        unalerted = not target.overlapping(output).any() and not output.alert
+        location = target.location_of(list(patches.positions))
+        broken = hidden and bool(target.item[location])
+        if guarded := target.item.guard:
+            broken |= unalerted and bool(guarded.combined[location])
+            base = output.take(~output.recovered)
+            if guarded.alone[location] and not target.overlapping(base).any():
+                broken |= not len(defended.alert_boxes(image, base))
+        return Judged(patches, output, views, hidden, unalerted, broken)
