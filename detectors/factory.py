@@ -1,15 +1,19 @@
 """A user's own detector."""
 
 import hashlib
+import importlib
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from detectors.detections import Detections
 from detectors.errors import ModelError
-from detectors.footprint import content_hash, files_read
+from detectors.footprint import content_hash, files_read, is_users
 from detectors.protocol import Crop, Identity, PlainDetector
+
+_neighbours: list[str] = []  # the modules that the last factory imported from its folder
 
 
 class Wrapped:
@@ -47,6 +51,23 @@ class Wrapped:
         return Detections.of(*results[0]).moved(crop.left, crop.top)
 
 
+@contextmanager
+def _beside(folder: Path) -> Iterator[None]:
+    """Let a file import its neighbours, as a script can, and never an earlier factory's."""
+    while _neighbours:
+        sys.modules.pop(_neighbours.pop(), None)
+    sys.path[:] = [str(folder), *(place for place in sys.path if place != str(folder))]
+    importlib.invalidate_caches()
+    known = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in set(sys.modules) - known:
+            source = Path(getattr(sys.modules[name], "__file__", None) or "")
+            if source.is_relative_to(folder) and is_users(str(source)):
+                _neighbours.append(name)
+
+
 def load_factory(path: Path, name: str) -> Wrapped:
     if not path.is_file():
         raise ModelError("no such file")
@@ -55,10 +76,7 @@ def load_factory(path: Path, name: str) -> Wrapped:
     module = types.ModuleType(f"patchcert_factory_{source_hash[:12]}")
     module.__file__ = str(path.resolve())
     sys.modules[module.__name__] = module
-    # As when the file is run as a script, it can import its neighbours.
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.insert(0, folder)
-    with files_read() as opened:
+    with _beside(path.resolve().parent), files_read() as opened:
         # Runs the very bytes that were hashed; an import could pick a stale .pyc.
         exec(compile(source, module.__file__, "exec"), module.__dict__)
         if not callable(factory := getattr(module, name, None)):

@@ -33,19 +33,22 @@ def content_hash(opened: set[str], module: ModuleType) -> str:
     named = map(inspect.getmodule, vars(module).values())
     paths = {path for source in named if (path := getattr(source, "__file__", None))}
     paths |= {re.sub(r"__pycache__.([^.]+)\..*\.pyc$", r"\1.py", path) for path in opened}
-    ours = [str(Path(__file__).parent.with_name(name)) for name in ("detectors", "certify")]
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    skipped = tuple(
-        os.path.join(place, "") for place in [*libraries, *ours, "/proc", "/sys", "/dev"]
-    )
     hashes = set()
     for path in paths:
-        if os.path.isfile(path) and not path.startswith(skipped):
+        if os.path.isfile(path) and is_users(path):
             with open(path, "rb") as file:
                 hashes.add(
                     (os.path.basename(path), hashlib.file_digest(file, "sha256").hexdigest())
                 )
     return hashlib.sha256(repr(sorted(hashes)).encode()).hexdigest()
+
+
+def is_users(path: str) -> bool:
+    """Neither installed, nor ours, nor the system's."""
+    ours = [str(Path(__file__).parent.with_name(name)) for name in ("detectors", "certify")]
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    places = [*libraries, *ours, "/proc", "/sys", "/dev"]
+    return not path.startswith(tuple(os.path.join(place, "") for place in places))
 
 
 @cache

@@ -22,4 +22,6 @@ def report(
     from certify.report.terminal import say, show_report
 
     show_report(rederive(run, config=config, patch=patch, classes=classes, pictures=pictures))
+    if config:
+        say(f"These certificates are for the defence in {run / 'certified.yaml'}; deploy that.")
     say(f"Report: {run / 'report.html'}")

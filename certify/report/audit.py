@@ -4,17 +4,24 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from certify.config import load_config
 from certify.report.derive import derive
-from certify.report.model import Report
+from certify.report.model import CONFIG_FILE, Report
 from certify.runs.evidence import Evidence
 
 
 def departures(report: Report, evidence: Evidence) -> Iterator[str]:
     """Raises `InputError` at once if the evidence cannot answer for the report's config."""
     expected = derive(evidence, evidence.record(), report.config, report.data.classes)
-    if report == expected:
-        return iter(())
-    return _differences(report.model_dump(), expected.model_dump(), "report")
+    faults = (
+        []
+        if report == expected
+        else list(_differences(report.model_dump(), expected.model_dump(), "report"))
+    )
+    deployed = evidence.path.with_name(CONFIG_FILE)
+    if deployed.exists() and load_config(deployed) != report.config:
+        faults.append(f"{deployed} is not the config that was certified")
+    return iter(faults)
 
 
 def _differences(stated: Any, derived: Any, where: str) -> Iterator[str]:

@@ -89,6 +89,14 @@ def _floors(report: Report, policy: Policy) -> Iterator[Check]:
         (f"certified {at}", report.certified[at], floor)
         for at, floor in policy.min_certified.items()
     ]
+    for group in policy.min_certified_by_group:
+        # Otherwise a run could pass by leaving its weak classes out of the group.
+        members = report.config.defense.class_groups.get(group, [])
+        if set(members) != set(policy.threat.class_groups.get(group, ())):
+            raise InputError(
+                f"threat.class_groups must list {group!r} as the run has it: "
+                f"{', '.join(members) or 'no classes'}"
+            )
     tables = (
         ("class", policy.min_certified_by_class, report.by_class),
         ("group", policy.min_certified_by_group, report.by_group),

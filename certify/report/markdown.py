@@ -23,7 +23,7 @@ def render_markdown(report: Report, attack: Attack | None) -> str:
                 "Certified recall",
                 "Objects",
                 "95% interval",
-                "Median largest patch",
+                "Largest patch (median, if any)",
             ),
             (
                 (location, *figure, text.typical_patch(report, location))

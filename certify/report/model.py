@@ -15,6 +15,7 @@ from certify.files import explain, reading
 from certify.proof.threat import LOCATIONS, Location
 
 REPORT_FILE = "report.json"
+CONFIG_FILE = "certified.yaml"
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Interval = Annotated[tuple[Fraction, Fraction], Field(description="95%, allowing for images")]

@@ -8,7 +8,7 @@ from certify.files import reading, write_whole
 from certify.report.attack_model import read_attack
 from certify.report.html import render_html
 from certify.report.markdown import render_markdown
-from certify.report.model import REPORT_FILE, Report
+from certify.report.model import CONFIG_FILE, REPORT_FILE, Report
 from certify.report.plots import coverage_plot, patch_plot
 from certify.report.spreadsheet import render_csv
 from certify.report.strips import choose_strips
@@ -21,7 +21,7 @@ _FILES = (
     "report.html",
     "report.md",
     "report.csv",
-    "certified.yaml",
+    CONFIG_FILE,
     "by-patch.svg",
     "by-coverage.svg",
 )
@@ -36,7 +36,7 @@ def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> Non
         "report.html": render_html(report, plots, pictures, attack, strips),
         "report.md": render_markdown(report, attack),
         "report.csv": render_csv(report),
-        "certified.yaml": _deployment_note(report) + report.config.to_yaml(),
+        CONFIG_FILE: _deployment_note(report) + report.config.to_yaml(),
         REPORT_FILE: report.model_dump_json() + "\n",  # last: a gate takes it to mean "finished"
     }
     remove_outputs(folder)
@@ -47,7 +47,7 @@ def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> Non
 
 def check_unclaimed(folder: Path) -> None:
     """Refuse to overwrite a user's own report.md, say, in a folder that no run has used."""
-    if not any((folder / name).exists() for name in (EVIDENCE_FILE, "certified.yaml")):
+    if not any((folder / name).exists() for name in (EVIDENCE_FILE, CONFIG_FILE)):
         for path in filter(Path.exists, (folder / name for name in _FILES)):
             raise InputError(f"{path}: a run would overwrite this file; choose another --out")
 

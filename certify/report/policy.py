@@ -2,14 +2,20 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from certify.config import FormatOne, Rate, find_settings
 from certify.defense.settings import Settings
 from certify.files import read_yaml, reading
-from certify.proof.threat import LOCATIONS, Location, Overlap, PatchCount, PatchText
+from certify.proof.threat import LOCATIONS, Location, Overlap, PatchCount, PatchText, parse_patch
 
 Rates = Annotated[dict[Location, Rate], Field(min_length=1)]
+
+
+def _as_typed(patch: str) -> str:
+    """Not respelt, since two spellings of one size would become one key."""
+    parse_patch(patch)
+    return patch
 
 
 class Stated(Settings):
@@ -46,7 +52,9 @@ class Policy(Stated):
     min_certified: dict[Location, Rate] = Field(default_factory=dict)
     min_certified_by_class: dict[str, Rates] = Field(default_factory=dict)
     min_certified_by_group: dict[str, Rates] = Field(default_factory=dict)
-    min_certified_by_patch: dict[PatchText, Rates] = Field(default_factory=dict)
+    min_certified_by_patch: dict[Annotated[str, AfterValidator(_as_typed)], Rates] = Field(
+        default_factory=dict
+    )
     guard: GuardPolicy | None = None
     min_precision: Rate | None = None
     bound: Literal["estimate", "lower"] = "estimate"

@@ -61,7 +61,7 @@ def show_report(report: Report) -> None:
     )
     show_table(
         f"Certified recall, {text.threat(report)}",
-        ("patch location", "recall", "objects", "95% interval", "median largest patch"),
+        ("patch location", "recall", "objects", "95% interval", "largest patch (median, if any)"),
         (
             (location, *figure, text.typical_patch(report, location))
             for location, figure in text.certified_rows(report).items()

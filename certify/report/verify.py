@@ -12,7 +12,7 @@ import numpy as np
 from certify.data.classes import match_classes
 from certify.defense.kinds import Kinds
 from certify.defense.passes import view_passes
-from certify.defense.views import ViewBoxes, Views
+from certify.defense.views import ViewBoxes, Views, plan_views
 from certify.errors import InputError
 from certify.proof.check import Case
 from certify.proof.check_guard import GuardCheck
@@ -55,6 +55,10 @@ class Verifier:
         for item in objects:
             sample, key = self._images[item.image]
             views = Views(sample.width, sample.height, np.array([w.view for w in item.witnesses]))
+            size = sample.width, sample.height
+            deployed = plan_views(*size, self._report.config.defense, detector.grid(*size))
+            if not {w.view for w in item.witnesses} <= set(map(tuple, deployed.rects.tolist())):
+                yield f"{item.described()}: the defence does not make its witnesses' views"
             pixels, case = load_pixels(sample, key), self._case(item)
             with blaming(f"{record.model} on {sample.path}"):
                 seen = view_passes(detector, pixels, views, self._report.config.defense)

@@ -108,6 +108,8 @@ class Evidence:
         )
 
     def discard(self, pipeline: str) -> None:
+        """The record goes too: it must not describe the boxes that take these ones' place."""
+        self._connection.execute("DELETE FROM run")
         self._connection.execute("DELETE FROM passes WHERE pipeline = ?", (pipeline,))
 
     def _check(self, content: object, checksum: str, key: str = "") -> None:

@@ -138,9 +138,7 @@ def test_gradients_hide_real_objects_repeatably_and_change_no_weight(yolov8n, tm
 @pytest.mark.parametrize("kind", ["yolov8n", "yolo26n", "torchvision", "hf"])
 def test_each_adapters_trace_matches_its_boxes_and_its_gradient_lowers_them(kind, tmp_path):
     if kind == "torchvision":
-        model = seeded(SMALL)
-        model.rpn.head.cls_logits.bias.data += 3
-        detector = load(saved(model.state_dict(), tmp_path))
+        detector = load(saved(seeded(SMALL).state_dict(), tmp_path))
     elif kind == "hf":
         detector = load(f"hf:{tiny(tmp_path, {'shortest_edge': 96, 'longest_edge': 160})}")
     else:

@@ -57,3 +57,16 @@ def test_tensors_lists_and_empty_results_are_taken():
     assert len(Detections.of([[1, 2, 3, 4]] * 3, [1] * 3, [np.nan, 0.5, 1e30])) == 0
     with pytest.raises(ModelError, match="expected"):
         Detections.of([[1, 2, 3, 4, 5]], [0.5], [0])
+
+
+def test_a_factory_never_gets_another_ones_neighbour(source, tmp_path):
+    other = tmp_path / "other"
+    other.mkdir()
+    (other / "neighbour_of_factory.py").write_text("SCORE = 0.75")
+    (other / "mine.py").write_text(SOURCE)
+    crop = Crop.whole(np.zeros((2, 2, 3), np.uint8))
+    scores = [
+        load(f"{path}:make").detect([crop], 0)[0].scores[0]
+        for path in (source, other / "mine.py", source)
+    ]
+    assert scores == [0.5, 0.75, 0.5]

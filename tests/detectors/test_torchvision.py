@@ -25,6 +25,9 @@ def seeded(name, classes=4):
         model.backbone(
             torch.stack([tensor(cv2.resize(photo(), (320, 320)))] * 2) + torch.rand(2, 3, 320, 320)
         )
+    for layer in model.backbone.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):  # nor explode on other pictures
+            layer.running_var += 0.2 * layer.running_var.mean()
     return model.eval()
 
 

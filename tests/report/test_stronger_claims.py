@@ -59,6 +59,9 @@ def test_class_groups(gate, scenes, tmp_path):
     assert (report.by_group["warm"].far.certified, list(report.by_group)) == (8, ["warm"])
     assert "or group (warm: Red, green)" in report.claim.statement
     floor = "min_certified_by_group: {warm: {far: 1}}\n"
+    assert gate(run, floor + "threat: {class_groups: {warm: [green, Red]}}") == 0
+    assert gate(run, floor + "threat: {class_groups: {warm: [Red, green, blue]}}") == 2
+    floor = "min_certified: {far: 0.5}\n"
     assert gate(run, floor + "threat: {class_groups: {any: [Red, green, blue]}}") == 0
     assert gate(run, floor + "threat: {match_class: true}") == 2
 

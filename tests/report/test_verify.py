@@ -4,7 +4,9 @@ import sys
 import pytest
 
 import certify
+from certify.config import load_config
 from certify.proof import certificate
+from certify.runs.evidence import open_evidence
 from tests.support.scenes import edit_json
 
 
@@ -105,3 +107,17 @@ def test_light_commands_do_not_import_torch(command, finished):
         "cv2",
         "sklearn",
     }
+
+
+def test_an_edited_deployment_config_is_caught(cli, finished):
+    path = finished / "certified.yaml"
+    path.write_text(path.read_text().replace("lines: 20", "lines: 2"))
+    assert "not the config that was certified" in cli("verify", finished).out
+
+
+def test_rerun_notices_views_that_the_defence_does_not_make(cli, finished):
+    with open_evidence(finished) as evidence:
+        forged = load_config({"defense": {"lines": 1}})
+        evidence.save_record(evidence.record().model_copy(update={"config": forged}))
+    certify.rederive(finished)
+    assert "does not make its witnesses' views" in cli("verify", finished, "--rerun", 1).out

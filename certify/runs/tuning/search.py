@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from certify.config import Config, load_config
+from certify.errors import InputError
 from certify.proof.threat import LOCATIONS, Location
 from certify.runs.evidence import Evidence
 from certify.runs.record import RunRecord, short_hash
@@ -46,7 +47,10 @@ def _choose(
 ) -> tuple[Trial, Trial]:
     affordable = [trial for trial in trials if trial.loss <= max_loss]
     shared = (t for t in affordable if t.inner == t.edge and t.lines == trials[0].lines)
-    single = max(shared, key=lambda trial: trial.recall.sum())
+    if (single := max(shared, key=lambda trial: trial.recall.sum(), default=None)) is None:
+        raise InputError(
+            "even thresholds of 1 lose too much precision; scores must lie from 0 to 1"
+        )
 
     def rank(trial: Trial) -> tuple[float, ...]:
         # Relative gains, so that over counts for as much as far.

@@ -81,7 +81,7 @@ class Trials:
         self._objects = np.concatenate([image.truth.object_boxes for image in self._images])
         self._image_wh = np.array(sizes)
         self._patch_wh = patch_sizes(parse_patch(threat.patch), self._image_wh, self._objects)
-        self._plain = self._precision(1, 1)
+        self._plain = self._precision(np.inf, np.inf)
         if not self._plain:
             raise InputError(
                 f"{record.dataset.source}: the plain detector finds no object, so "
