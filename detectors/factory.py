@@ -11,12 +11,12 @@ from pathlib import Path
 from detectors.detections import Detections
 from detectors.errors import ModelError
 from detectors.footprint import content_hash, files_read, is_users
-from detectors.protocol import Crop, Identity, PlainDetector
+from detectors.protocol import Crop, Detector, Identity, PlainDetector
 
 _neighbours: list[str] = []  # the modules that the last factory imported from its folder
 
 
-class Wrapped:
+class Wrapped(Detector):
     """Shows a `PlainDetector` its views unscaled and unpadded."""
 
     def __init__(self, plain: PlainDetector, source_hash: str = "", files_hash: str = "") -> None:
@@ -35,9 +35,6 @@ class Wrapped:
             libraries={"factory's files": files_hash[:16]} if files_hash else {},
             complete=False,
         )
-
-    def grid(self, width: int, height: int) -> None:
-        return None
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
         return [self._detect_alone(crop) for crop in crops]

@@ -12,7 +12,7 @@ import torch
 from detectors.detections import Detections
 from detectors.errors import ModelError
 from detectors.gradients import TensorCrop
-from detectors.protocol import Crop, Identity, Precision, versions
+from detectors.protocol import Crop, Detector, Identity, Precision, versions
 from detectors.runtimes.torch import (
     choose_device,
     device_name,
@@ -30,7 +30,7 @@ import transformers
 _LEAST_SIDE = 32
 
 
-class HuggingFace:
+class HuggingFace(Detector):
     source = "a Hugging Face model"
 
     def __init__(self, source: str, precision: Precision, device: str | None) -> None:
@@ -60,9 +60,6 @@ class HuggingFace:
             if backbone is None:
                 raise ModelError(f"this model has no backbone to run in {precision}; use fp32")
             lower_precision(backbone, precision, self._device)
-
-    def grid(self, width: int, height: int) -> None:
-        return None
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
         # One crop a call: the processor would pad a batch to its largest member.

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from detectors.boxes import Boxes, Floats, Ints
 from detectors.detections import Detections
 
 Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
@@ -74,12 +75,22 @@ class Detector(Protocol):
 
     def grid(self, width: int, height: int) -> tuple[Grid, Grid] | None:
         """The x and y grids for an image of this size, or None if all cuts cost the same."""
+        return None
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
         """Each crop's boxes, in image pixels. Those that score `floor` or less may be left out.
 
         A crop runs at its whole image's scale, and its boxes depend on no other crop's pixels.
         """
+
+    def __call__(
+        self, images: list[Pixels], threshold: float = 0.001
+    ) -> list[tuple[Boxes, Floats, Ints]]:
+        """The undefended detector on whole images, in the form that a factory's detector has."""
+        crops = [Crop.whole(np.ascontiguousarray(image)) for image in images]
+        results = zip(crops, self.detect(crops, threshold), strict=True)
+        proper = (found.within(crop.width, crop.height).above(threshold) for crop, found in results)
+        return [(found.boxes, found.scores, found.labels) for found in proper]
 
 
 class PlainDetector(Protocol):

@@ -8,7 +8,7 @@ import torch
 
 from detectors.detections import Detections
 from detectors.gradients import TensorCrop
-from detectors.protocol import Crop, Identity, Precision, versions
+from detectors.protocol import Crop, Detector, Identity, Precision, versions
 from detectors.runtimes.torch import (
     choose_device,
     device_name,
@@ -19,7 +19,7 @@ from detectors.runtimes.torch import (
 from detectors.torchvision_weights import build
 
 
-class Torchvision:
+class Torchvision(Detector):
     """Takes over `model`, which must not be used elsewhere afterwards."""
 
     source = "a torchvision model"
@@ -49,9 +49,6 @@ class Torchvision:
         with exact_inference(self._device):
             model.transform.fixed_size = self._fixed_size or (256, 256)
             model([torch.zeros(3, 256, 256, device=self._device)])
-
-    def grid(self, width: int, height: int) -> None:
-        return None
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
         # One crop a call: the model would pad a batch to its largest member.

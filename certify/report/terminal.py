@@ -61,12 +61,14 @@ def show_report(report: Report) -> None:
     )
     show_table(
         f"Certified recall, {text.threat(report)}",
-        ("patch location", "recall", "objects", "95% interval", "largest patch (median, if any)"),
+        ("patch location", "recall", "objects", "95% interval", "largest patch*"),
         (
             (location, *figure, text.typical_patch(report, location))
             for location, figure in text.certified_rows(report).items()
         ),
     )
+    say("* the median side, over the objects that are certified against any patch", "dim")
+    say("")
     if report.by_group:
         rows = (
             (group, *(text.percent(rates[at].recall) for at in LOCATIONS))

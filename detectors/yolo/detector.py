@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from detectors.detections import Detections
 from detectors.nms import survivors
-from detectors.protocol import Crop, Grid, Identity, Precision, versions
+from detectors.protocol import Crop, Detector, Grid, Identity, Precision, versions
 from detectors.runtimes import Outputs, Runtime
 from detectors.yolo.letterbox import Letterbox, Placement
 
@@ -15,7 +15,7 @@ MAX_BOXES = 300
 Decode = Callable[[Outputs, float], Detections]  # outputs and a score floor to input-pixel boxes
 
 
-class Yolo:
+class Yolo(Detector):
     source = "a YOLO model"
 
     def __init__(

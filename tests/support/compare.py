@@ -6,7 +6,7 @@ from certify.data.images import ImageFile
 from certify.defense.passes import view_passes
 from certify.defense.settings import Defense
 from certify.defense.views import plan_views
-from detectors import Crop, Detections
+from detectors import Detections
 from tests.support.shared import shared
 
 
@@ -17,7 +17,7 @@ def photo(name="coco/test/000000000139.jpg"):
 def assert_same_as_library(detector, image, boxes, scores, labels, floor):
     size = image.shape[1::-1]
     expected = Detections.of(boxes, scores, labels).within(*size).above(floor)
-    found = detector.detect([Crop.whole(image)], floor)[0].within(*size).above(floor)
+    found = Detections(*detector([image], floor)[0])
     assert len(found) == len(expected) > 0
     close = (
         (np.abs(found.boxes[:, None] - expected.boxes).max(axis=2) < 0.05)
