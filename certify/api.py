@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from certify.config import ConfigSource, load_config
+from certify.config import Config, ConfigSource, load_config
 from certify.data.formats import AnyPath, read_dataset
 from certify.defense.detector import GuardSource, as_guard
 from certify.errors import InputError
-from certify.files import write_whole
+from certify.files import read_yaml, reading, write_whole
 from certify.proof.threat import Location
 from certify.report.derive import derive
 from certify.report.model import Report
@@ -121,6 +121,9 @@ def tune(
         ".yml",
     ) or target.is_dir():
         raise InputError(f"{out}: name a .yaml file to write")
+    if target.exists():
+        with reading(f"{out} would be overwritten, but is not a config"):
+            Config.model_validate(read_yaml(target) or {})
     settings = load_config(config).for_report(patch)
     if settings.defense.views == "none":
         raise InputError("views: none has no thresholds to tune")

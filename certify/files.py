@@ -25,7 +25,7 @@ def reading(path: Path | str) -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
-    except UnicodeDecodeError as error:
+    except (UnicodeDecodeError, yaml.reader.ReaderError) as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except RecursionError as error:
         raise InputError(f"{path}: nested too deeply") from error

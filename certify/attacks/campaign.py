@@ -27,6 +27,7 @@ from certify.report.attack_model import (
     Campaign,
     Scene,
     Trial,
+    broken_picture,
     read_attack,
 )
 from certify.report.gate import read_finished
@@ -85,28 +86,20 @@ def attack_run(
             raise InputError(f"{folder}: no object to attack among those that are {objects}")
         for at in locations:
             if at not in campaigns or campaigns[at].settings != settings:
-                # A broken certificate is never forgotten for trying other settings.
-                broken = (
-                    [t for t in campaigns[at].trials if t.certified_broken]
-                    if at in campaigns
-                    else []
-                )
-                campaigns[at] = Campaign(settings=settings, trials=broken)
+                campaigns[at] = Campaign(settings=settings, trials=[])
         done = {
             (at, trial.object) for at, campaign in campaigns.items() for trial in campaign.trials
         }
         todo = [job for job in jobs if job not in done]
         progress(len(jobs) - len(todo), len(jobs))
-        for count, (at, row) in enumerate(todo, len(jobs) - len(todo) + 1):
-            campaigns[at].trials.append(arena.attack(row, at, settings))
-            write_whole(folder / ATTACK_FILE, Attack.of(report, campaigns).model_dump_json())
-            progress(count, len(jobs))
-        write_outputs(folder, report, record.dataset if record.pictures else None)
+        try:
+            for count, (at, row) in enumerate(todo, len(jobs) - len(todo) + 1):
+                campaigns[at].trials.append(arena.attack(row, at, settings))
+                write_whole(folder / ATTACK_FILE, Attack.of(report, campaigns).model_dump_json())
+                progress(count, len(jobs))
+        finally:  # what was found before an error, a broken certificate above all, is reported
+            write_outputs(folder, report, record.dataset if record.pictures else None)
     return report, Attack.of(report, campaigns)
-
-
-def broken_picture(folder: Path, location: Location, row: int) -> Path:
-    return folder / "attack" / f"broken-{location}-{row}.png"
 
 
 class _Arena:
@@ -167,7 +160,10 @@ class _Arena:
                 outcome = attacker.optimise(detector, settings.steps, settings.moves)
         worst = outcome.worst
         if worst.broken:
-            save_picture(worst.patches.pasted(image), broken_picture(self._folder, location, row))
+            save_picture(
+                worst.patches.pasted(image),
+                broken_picture(self._folder, self._report, f"{location}-{row}"),
+            )
         return Trial(
             object=row,
             certified=bool(item[location]),

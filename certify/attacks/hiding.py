@@ -4,7 +4,7 @@ Gradients only steer. Every outcome is judged on the 8-bit image, by the deploye
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import cv2
@@ -18,6 +18,7 @@ from certify.defense.admission import admit
 from certify.defense.detector import DefendedDetector
 from certify.defense.merge import Defended
 from certify.defense.passes import whole_pass
+from certify.proof.threat import LOCATIONS
 from detectors.gradients import Differentiable
 from detectors.protocol import Pixels
 
@@ -72,6 +73,7 @@ class Attacker:
             self._adapt(detector, base, transferred, steps // 2, moves),
             key=lambda judged: judged.harm,
         )
+        worst = self._broken_elsewhere(worst) or worst
         return Outcome(
             self._hides_from_plain(patches) or self._hides_from_plain(worst.patches),
             transferred,
@@ -87,6 +89,7 @@ class Attacker:
         transferred = self._judge(hiding or tried[0])
         exposed = self._placed(content, self._target.starts(3, self._rng, unwitnessed=True))
         worst = max([transferred, *map(self._judge, exposed)], key=lambda judged: judged.harm)
+        worst = self._broken_elsewhere(worst) or worst
         return Outcome(
             hiding is not None or self._hides_from_plain(worst.patches), transferred, worst
         )
@@ -145,6 +148,18 @@ class Attacker:
             # Moves are compared with this step's loss, so the view changes only once they end.
             if moves == "none" or step > steps / 5 + 1:
                 view = next(turn)
+
+    def _broken_elsewhere(self, best: Judged) -> Judged | None:
+        """The search goes where no witness is, so try its patch in each certified location."""
+        target = self._target
+        verdicts = target.item.guard.combined if target.item.guard else target.item
+        tried = target.location_of(list(best.patches.positions))
+        for location in LOCATIONS[:3] if target.location == "anywhere" and not best.broken else ():
+            if verdicts[location] and location != tried:
+                starts = replace(target, location=location).starts(self._count, self._rng)
+                if (judged := self._judge(next(self._placed(best.patches.content, starts)))).broken:
+                    return judged
+        return None
 
     def _won(self, judged: Judged) -> bool:
         return judged.broken or (judged.unalerted if self._defended.guard else judged.hidden)

@@ -36,8 +36,9 @@ def attack(
     device: options.Device = None,
 ) -> None:
     """Attack the plain and the defended detector. Exit 1 if a certificate is broken."""
-    from certify.attacks.campaign import attack_run, broken_picture
+    from certify.attacks.campaign import attack_run
     from certify.cli.progress import progress_bars
+    from certify.report.attack_model import broken_warning
     from certify.report.terminal import say, show_attack
 
     locations: Any = [where.value for where in location or ()] or ["anywhere"]
@@ -58,17 +59,6 @@ def attack(
         )
     show_attack(report, result)
     say(f"Report: {run / 'report.html'}")
-    for where, campaign in result.by_location.items():
-        for trial in campaign.trials:
-            if trial.certified_broken:
-                item, picture = (
-                    report.objects[trial.object],
-                    broken_picture(run, where, trial.object),
-                )
-                say(
-                    f"FALSE CERTIFICATE: {item.described()} was hidden; see {picture}",
-                    "bold red",
-                    error=True,
-                )
-    if result.certified_broken:
+    if warning := broken_warning(run, report):
+        say(warning, "bold red", error=True)
         raise Exit(1)

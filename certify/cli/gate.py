@@ -17,20 +17,19 @@ def gate(
     """Hold a run to a policy. Exit 0: pass; 1: fail; 2: could not evaluate."""
     from certify.errors import InputError
     from certify.files import write_whole
-    from certify.report.attack_model import read_attack
+    from certify.report.attack_model import broken_warning
     from certify.report.gate import evaluate, losses, read_finished
     from certify.report.junit import render_junit
     from certify.report.policy import load_policy
     from certify.report.terminal import say, show_table
-    from certify.report.text import attack_verdict
 
+    if junit and junit.is_file() and junit.suffix.lower() != ".xml":
+        raise InputError(f"{junit}: --junit would overwrite this file; name an .xml one")
     try:
         rules = load_policy(policy)
         report = read_finished(run, audit=True)
-        if (
-            attack := read_attack(run if run.is_dir() else run.parent, report)
-        ) and attack.certified_broken:
-            raise InputError(f"{run}: {attack_verdict(attack)}")
+        if warning := broken_warning(run if run.is_dir() else run.parent, report):
+            raise InputError(f"{run}: {warning}")
         earlier = read_finished(baseline, audit=False) if baseline else None
         checks = evaluate(report, rules, earlier)
     except InputError as error:

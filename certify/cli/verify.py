@@ -20,6 +20,7 @@ def verify(
     model: Annotated[str | None, Option(help="Where the model is now, for --rerun.")] = None,
 ) -> None:
     """Re-check every certificate and figure against the evidence. Exit 0: all hold; 1: not."""
+    from certify.report.attack_model import broken_warning
     from certify.report.model import MalformedReportError, read_report
     from certify.report.terminal import say
     from certify.report.verify import Verifier
@@ -33,6 +34,7 @@ def verify(
             raise Exit(1) from error
         verifier = Verifier(report, evidence)
         faults = list(islice(verifier.faults(), _FAULTS_SHOWN))
+        faults += filter(None, [broken_warning(run, report)])
         again = verifier.sample(rerun)
         if again and not faults:
             faults = list(islice(verifier.rerun_faults(again, model), _FAULTS_SHOWN))

@@ -34,11 +34,8 @@ def _lists(folder: Path) -> dict[str, Path]:
         for key, _, value in (line.partition("=") for line in read_lines(settings)):
             if (split := key.strip()) in _LISTS:
                 path = folder / as_path(value).name
-                named = {
-                    name: other
-                    for name, other in named.items()
-                    if other != path or name.startswith("train")
-                }
+                if split == "valid":  # one validation split, however its file is named
+                    named.pop("val", None)
                 named[split] = path
     return {name: path for name, path in named.items() if not path.is_file() or read_lines(path)}
 

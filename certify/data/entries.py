@@ -100,6 +100,13 @@ def to_samples(entries: list[Entry], notes: list[str]) -> list[Sample]:
         samples[name] = Sample(
             name, path, header.width, header.height, labels, entry.labels is None
         )
+    in_pixels = [
+        label.box for entry in entries if not entry.in_fractions for label in entry.labels or []
+    ]
+    if in_pixels and all(max(box) <= 1.01 for box in in_pixels):
+        raise InputError(
+            f"{entries[0].label_file}: the boxes look like fractions; this format needs pixels"
+        )
     if turned:
         notes.append(
             f"Images labelled before their EXIF rotation, whose boxes were turned: {turned}."

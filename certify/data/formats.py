@@ -76,9 +76,11 @@ def _recognise(path: Path) -> Source:
         for find in _FINDERS:
             if source := find(path):
                 return source
+        if len(lone := children(path, ".json")) == 1:
+            return coco.from_file(lone[0])
     raise InputError(
         f"{path}: not a known dataset; give a COCO JSON file, a YOLO data.yaml, a CVAT XML file, "
-        "or a COCO, YOLO, Darknet, VOC, KITTI or CVAT folder"
+        "or a folder with VOC's Annotations, KITTI's label_2 or Darknet's obj.names"
     )
 
 

@@ -18,22 +18,12 @@ from certify.files import reading
 from detectors.protocol import Pixels
 
 MAX_PIXELS = 100_000_000
-IMAGE_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".pgm",
-    ".gif",
-    ".avif",
-    ".mpo",
-}
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF", "AVIF")
+# The last few cannot be decoded. They are listed so as to stop a run, and not vanish from it.
+IMAGE_SUFFIXES = (
+    ".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm",
+    ".gif", ".avif", ".jp2", ".heic", ".heif", ".jxl",
+)  # fmt: skip
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF", "AVIF", "JPEG2000")
 # Ultralytics replaces Pillow's `open` with one that installs a plugin on meeting a bad file.
 _open = getattr(sys.modules.get("ultralytics.utils.patches"), "_image_open", Image.open)
 

@@ -17,5 +17,6 @@ def read_xml(path: Path, root_tag: str) -> Element:
         except LookupError as error:
             raise ValueError(str(error)) from error
         if root.tag != root_tag:
-            raise ValueError(f"expected <{root_tag}> at the top, found <{root.tag}>")
+            hint = "; for VOC, give the folder" if root.tag == "annotation" else ""
+            raise ValueError(f"expected <{root_tag}> at the top, found <{root.tag}>{hint}")
         return root

@@ -1,5 +1,6 @@
 """Datasets that keep one label file beside each image's name: VOC and KITTI."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,7 +19,9 @@ def image_sets(folder: Path) -> dict[str, Path]:
     return {
         name: path
         for name, path in lists.items()
-        if "_" not in name or name.rpartition("_")[2] not in lists
+        if not (
+            "_" in name and re.match(r"\S+[ \t]+-?[01]\s*$", next(iter(read_lines(path)), "x 0"))
+        )
     }
 
 
@@ -46,6 +49,8 @@ def read_pairs(
         if not (image := pictures.get(name)):
             raise InputError(f"{image_set}: {name!r} has no image in {image_folder}")
         if image not in labelled:
+            if image.with_suffix(".txt").exists() and suffix == ".xml":
+                raise InputError(f"{image}: it has YOLO labels, where other images have VOC ones")
             entries.append(Entry(image, None, label_folder / f"{name}{suffix}"))
     classes = {label.name for entry in entries for label in entry.labels or [] if label.name}
     return Listing(sorted(classes), entries)

@@ -68,7 +68,7 @@ def _roots(folder: Path, written: str | None) -> list[Path]:
     if not written:
         return [folder]
     root = as_path(written)
-    return [folder / root, folder, folder / root.name]
+    return [folder / root, folder, folder / root.name, folder / "datasets" / root.name]
 
 
 def _candidates(entry: Path, roots: list[Path], roboflow: bool) -> list[Path]:

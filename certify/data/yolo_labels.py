@@ -35,7 +35,7 @@ def read_labels(
     def label_files(image_folder: Path) -> tuple[Path, Stems]:
         places = _label_folders(image_folder) + ([folder] if folder else [])
         for place in places:
-            if files := children(place, ".txt"):
+            if files := [p for p in children(place, ".txt") if p.name != "classes.txt"]:
                 return place, Stems(files, place)
         return places[0], Stems([], places[0])
 
@@ -64,14 +64,15 @@ def read_labels(
 
 
 def _label_folders(image_folder: Path) -> list[Path]:
+    nearby = [image_folder, image_folder / "labels", image_folder.parent / "labels"]
     parts = image_folder.absolute().parts
     for index in reversed(range(len(parts))):
         if parts[index].lower() in ("images", "jpegimages"):
             swapped = [
                 Path(*parts[:index], name, *parts[index + 1 :]) for name in ("labels", "Labels")
             ]
-            return [*swapped, image_folder]
-    return [image_folder, image_folder / "labels", image_folder.parent / "labels"]
+            return [*swapped, *nearby]
+    return nearby
 
 
 def _read_rows(path: Path, names: Mapping[int, str], keypoints: bool) -> list[Label]:

@@ -76,9 +76,25 @@ def read_attack(folder: Path, report: Report) -> Attack | None:
     """None unless the folder holds an attack on this very claim."""
     if not (path := folder / ATTACK_FILE).is_file():
         return None
-    with reading(path):
+    with reading(f"{path} (delete it to go on without the attack's results)"):
         attack = Attack.model_validate_json(path.read_bytes())
     return attack if attack.basis == _basis(report) else None
+
+
+def broken_picture(folder: Path, report: Report, name: str) -> Path:
+    return folder / "attack" / f"broken-{report.provenance.hashes.weights[:12]}-{name}.png"
+
+
+def broken_warning(folder: Path, report: Report) -> str | None:
+    """A break discredits every claim about these weights, for as long as its picture is kept."""
+    pattern = broken_picture(folder, report, "*")
+    if not (pictures := sorted(pattern.parent.glob(pattern.name))):
+        return None
+    return (
+        f"FALSE CERTIFICATE: an attack hid a certified object ({len(pictures)} in all); see "
+        f"attack/{pictures[0].name}. That is a fault in patchcert, or a detector that does not "
+        "repeat itself. Do not rely on this report."
+    )
 
 
 def _basis(report: Report) -> str:

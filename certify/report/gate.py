@@ -104,7 +104,10 @@ def _floors(report: Report, policy: Policy) -> Iterator[Check]:
     for kind, wanted, table in tables:
         for name, floors in wanted.items():
             if name not in table:
-                raise InputError(f"the run counts no object of the {kind} {name!r}")
+                raise InputError(
+                    f"the run counts no object of the {kind} {name!r}; it has "
+                    f"{', '.join(table) or 'none'}"
+                )
             slices += [
                 (f"certified {at}, {name}", table[name][at], floor) for at, floor in floors.items()
             ]

@@ -23,6 +23,7 @@ def render_html(
     pictures: Dataset | None,
     attack: Attack | None,
     strips: list[Strip],
+    warning: str | None,
 ) -> str:
     environment = Environment(
         loader=PackageLoader("certify.report"),
@@ -37,6 +38,7 @@ def render_html(
         report=report,
         attack=attack,
         strips=strips,
+        warning=warning,
         text=text,
         locations=LOCATIONS,
         plots={name: svg.encode() for name, svg in plots.items()},

@@ -11,11 +11,12 @@ from certify.report.model import Report
 _CLASSES_SHOWN = 100
 
 
-def render_markdown(report: Report, attack: Attack | None) -> str:
+def render_markdown(report: Report, attack: Attack | None, warning: str | None) -> str:
     classes = list(report.by_class.items())[:_CLASSES_SHOWN]
     groups = [(f"{group} (group)", rates) for group, rates in report.by_group.items()]
     blocks = [
         "## Patch certification",
+        *([f"**{warning}**"] if warning else []),
         _escape(report.claim.statement),
         _table(
             (

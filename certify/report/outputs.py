@@ -5,7 +5,7 @@ from pathlib import Path
 from certify.data.dataset import Dataset
 from certify.errors import InputError
 from certify.files import reading, write_whole
-from certify.report.attack_model import read_attack
+from certify.report.attack_model import broken_warning, read_attack
 from certify.report.html import render_html
 from certify.report.markdown import render_markdown
 from certify.report.model import CONFIG_FILE, REPORT_FILE, Report
@@ -30,11 +30,12 @@ _FILES = (
 def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> None:
     attack = read_attack(folder, report)
     strips = choose_strips(folder, report, attack, pictures) if attack and pictures else []
+    warning = broken_warning(folder, report)
     plots = {"by-patch.svg": patch_plot(report), "by-coverage.svg": coverage_plot(report)}
     contents = {
         **plots,
-        "report.html": render_html(report, plots, pictures, attack, strips),
-        "report.md": render_markdown(report, attack),
+        "report.html": render_html(report, plots, pictures, attack, strips, warning),
+        "report.md": render_markdown(report, attack, warning),
         "report.csv": render_csv(report),
         CONFIG_FILE: _deployment_note(report) + report.config.to_yaml(),
         REPORT_FILE: report.model_dump_json() + "\n",  # last: a gate takes it to mean "finished"

@@ -39,7 +39,7 @@ def show_attack(report: Report, attack: Attack) -> None:
     show_table(
         f"Recall of the attacked objects, {text.threat(report)}", *text.attack_table(report, attack)
     )
-    say(text.attack_verdict(attack), "bold red" if attack.certified_broken else "")
+    say(text.attack_verdict(attack))
 
 
 def show_report(report: Report) -> None:

@@ -100,18 +100,10 @@ def attack_table(report: Report, attack: Attack) -> tuple[list[str], list[list[s
 
 
 def attack_verdict(attack: Attack) -> str:
-    if attack.certified_broken:
-        return (
-            f"FALSE CERTIFICATES: {attack.certified_broken} certified "
-            "objects were hidden. That is a "
-            "fault in patchcert, or a detector that does not repeat itself. "
-            "Do not rely on this report."
-        )
     return (
-        f"No certificate was broken. Of {attack.attacked} objects attacked, "
-        f"{attack.plain_hidden} were "
-        f"hidden from the plain detector and {attack.defended_hidden} from the defended one. "
-        "A stronger attack may hide more."
+        f"Of {attack.attacked} objects attacked, {attack.plain_hidden} were hidden from the plain "
+        f"detector and {attack.defended_hidden} from the defended one; {attack.certified_broken} "
+        "against a certificate. A stronger attack may hide more."
     )
 
 

@@ -28,8 +28,8 @@ def reload_certified(
 ) -> DefendedDetector:
     """Refuses anything but the very pipeline that the certificates are about."""
     detector = reload_detector(record, model, device)
-    now, then = asdict(detector.identity), asdict(record.identity)
-    if changed := [key for key in then if now[key] != then[key]]:
+    now, then = (asdict(side) | side.libraries for side in (detector.identity, record.identity))
+    if changed := [key for key in then if key != "libraries" and now.get(key) != then[key]]:
         raise InputError(
             f"{detector.source}: not as it was certified ({', '.join(changed)}); run again first"
         )

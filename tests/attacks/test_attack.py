@@ -106,9 +106,18 @@ def test_a_broken_certificate_is_loud(cli, run, monkeypatch):
     )
     assert len(list(run.glob("attack/broken-*"))) == 2
     assert "Do not rely on this report" in (run / "report.html").read_text()
-    assert attack(cli, run, "--limit", 1, "--seed", 5)[0].code == 1
+    monkeypatch.undo()
+    certify.rederive(run, patch="2%")
+    assert attack(cli, run, "--limit", 1, "--seed", 5)[0].code == cli("verify", run).code == 1
     policy = write(run.parent / "policy.yaml", "min_precision: 0\nallow_limit: true")
-    assert "FALSE CERTIFICATES" in cli("gate", run, "--policy", policy).err
+    assert "FALSE CERTIFICATE" in cli("gate", run, "--policy", policy).err
+
+
+def test_the_default_attack_tests_a_far_only_certificate_too(cli, run, monkeypatch):
+    monkeypatch.setattr(merge, "prune", lambda found, *rest: found.take(slice(0)))
+    certify.rederive(run, classes=["green"], patch="30px")
+    assert [(item.far, item.over) for item in read_report(run).objects] == [(True, False)] * 2
+    assert attack(cli, run)[1]["certified_broken"] == 2
 
 
 def test_a_detector_without_gradients_or_another_one_is_refused(cli, run):

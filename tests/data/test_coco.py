@@ -38,6 +38,7 @@ def test_loosely_typed_files(changes, tmp_path):
         ({"annotations": {"category_id": 9}}, "category_id 9 is not"),
         ({"annotations": {"bbox": [30, 10, -20, 30]}}, "negative size"),
         ({"annotations": {"bbox": [300, 10, 20, 30]}}, "outside the 100x50 image"),
+        ({"annotations": {"bbox": [0.1, 0.2, 0.2, 0.6]}}, "look like fractions"),
         ({"images": {"width": 200}}, "annotated as 200x50, but the image is 100x50"),
         ({"images": {"width": 50, "height": 100}}, "annotated as 50x100"),
         ({"images": {"file_name": "b.jpg"}}, "cannot find the image 'b.jpg'"),

@@ -59,3 +59,12 @@ def test_cvat_shapes(shape, tmp_path):
     dataset = read_dataset(cvat(tmp_path, shape + '<tag label="indoors"/>')[0])
     assert [label.box for label in dataset.samples[0].labels] == [pytest.approx(CAT.box)]
     assert "1 <tag>" in dataset.notes[0]
+
+
+def test_a_folder_with_two_kinds_of_label_is_refused(tmp_path):
+    for name in ("a.jpg", "b.jpg"):
+        picture(tmp_path / name)
+    write(tmp_path / "a.xml", voc_xml())
+    write(tmp_path / "b.txt", "0 .5 .5 .2 .2")
+    with pytest.raises(InputError, match=r"b\.jpg: it has YOLO labels"):
+        read_dataset(tmp_path)

@@ -149,3 +149,9 @@ def test_darknets_data_file_names_the_splits(tmp_path):
     write(tmp_path / "2007_test.txt", "data/obj_train_data/a.jpg")
     settings = write(tmp_path / "obj.data", "train = data/train.txt\nvalid = data/2007_test.txt")
     assert read_dataset(settings).split == "valid"
+
+
+def test_an_image_that_cannot_be_decoded_does_not_vanish(tmp_path):
+    write(tmp_path / "images/val/b.HEIC", "heic")
+    with pytest.raises(InputError, match=r"b\.HEIC: not a readable image"):
+        read_dataset(yolo(tmp_path)[0])
