@@ -191,7 +191,7 @@ class Attacker:
         target, defended = self._target, self._defended
         image = patches.pasted(target.image)
         output, passes = defended.with_passes(image)
-        admitted = admit(passes.seen, self._defense)
+        admitted = admit(passes.seen, self._defense, target.kinds)
         views = np.unique(admitted.rects[target.finding(admitted.found)], axis=0).tolist()
         hidden = not target.finding(output).any()
         unalerted = not target.overlapping(output).any() and not output.alert

@@ -68,4 +68,5 @@ def tune(
     show_table("On the tuning images, one patch", ("", "lines", "precision lost", *LOCATIONS), rows)
     defense = tuned.config.defense
     say(f"Thresholds: inner {defense.inner_threshold:g}, edge {defense.edge_threshold:g}")
+    say(f"Rival penalty: {defense.rival_penalty:g}")
     say(f"Config: {out}. Plot: {out.with_suffix('.svg')}. Certify with it on other images.")

@@ -1,13 +1,19 @@
 """Which of the views' boxes the defence takes up.
 
-The proof needs each rule here to read nothing but a box and its own view's rectangle.
+The proof needs each rule here to read nothing but a box's own view.
 """
 
 import numpy as np
 
+from certify.defense.kinds import Kinds
+from certify.defense.passes import VIEW_FLOOR
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes
-from detectors.boxes import Flags
+from detectors.boxes import Flags, Floats, iou
+
+RIVAL_IOU = 0.6
+RIVAL_SCORE = VIEW_FLOOR  # every run keeps the boxes above this, so all see the same rivals
+_BOXES_AT_ONCE = 64
 
 
 def clear_of_cuts(seen: ViewBoxes) -> Flags:
@@ -18,9 +24,29 @@ def clear_of_cuts(seen: ViewBoxes) -> Flags:
     return np.asarray(((clearance > margin) | (seen.rects == views.frame)).all(axis=1))
 
 
-def admit(seen: ViewBoxes, defense: Defense) -> ViewBoxes:
-    threshold = np.where(clear_of_cuts(seen), defense.inner_threshold, defense.edge_threshold)
-    return seen.take(seen.found.scores > threshold)
+def strengths(seen: ViewBoxes, penalty: float, kinds: Kinds, above: float = 0) -> Floats:
+    """Each score, less a share of its best rival's: a box of another kind on the same spot.
+
+    Scores that are not `above` this are left as they are, since the caller will not admit them.
+    """
+    found, strength = seen.found, seen.found.scores.copy()
+    candidates = np.flatnonzero(found.scores > above) if penalty else np.empty(0, np.int64)
+    for start in range(0, len(candidates), _BOXES_AT_ONCE):
+        rows = candidates[start : start + _BOXES_AT_ONCE]
+        # Boxes are in the order of their views.
+        near = slice(*np.searchsorted(seen.view, [seen.view[rows[0]], seen.view[rows[-1]] + 1]))
+        others = found.take(near)
+        rivals = (seen.view[rows, None] == seen.view[near]) & (others.scores > RIVAL_SCORE)
+        rivals &= ~kinds.same(found.labels[rows], others.labels)
+        rivals &= iou(found.boxes[rows], others.boxes) > RIVAL_IOU
+        strength[rows] -= penalty * (rivals * others.scores).max(axis=1)
+    return strength
+
+
+def admit(seen: ViewBoxes, defense: Defense, kinds: Kinds) -> ViewBoxes:
+    inner, edge = defense.inner_threshold, defense.edge_threshold
+    strength = strengths(seen, defense.rival_penalty, kinds, above=min(inner, edge))
+    return seen.take(strength > np.where(clear_of_cuts(seen), inner, edge))
 
 
 def kept_tight(admitted: ViewBoxes, defense: Defense) -> Flags:

@@ -30,7 +30,9 @@ class Defended(Detections):
 
 
 def merge(whole: Detections, seen: ViewBoxes, defense: Defense, kinds: Kinds) -> Defended:
-    return output_of(whole.above(defense.base_threshold), admit(seen, defense), defense, kinds)
+    return output_of(
+        whole.above(defense.base_threshold), admit(seen, defense, kinds), defense, kinds
+    )
 
 
 def output_of(base: Detections, admitted: ViewBoxes, defense: Defense, kinds: Kinds) -> Defended:

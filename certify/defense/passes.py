@@ -10,6 +10,7 @@ from detectors.protocol import Crop, Detector, Pixels
 
 # Bounds the work that an attacked view can cause. The cap is within one view, so it is safe.
 MAX_BOXES_A_VIEW = 300
+VIEW_FLOOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Floors:
     def under(defense: Defense) -> "Floors":
         return Floors(
             min(0.001, defense.base_threshold),  # AP needs the long tail
-            min(0.1, defense.inner_threshold, defense.edge_threshold),
+            min(VIEW_FLOOR, defense.inner_threshold, defense.edge_threshold),
         )
 
 

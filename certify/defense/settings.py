@@ -21,6 +21,7 @@ class Defense(Settings):
     base_threshold: Share = 0.25
     inner_threshold: Share = 0.6
     edge_threshold: Share = 0.65
+    rival_penalty: Share = 0.0
     prune_threshold: Annotated[float, Field(gt=0, le=1)] = 0.6
     match_class: bool = True
     class_groups: dict[str, Annotated[list[str], Field(min_length=1)]] = Field(default_factory=dict)

@@ -14,6 +14,7 @@ from certify.defense.settings import Defense
 from certify.proof.threat import Threat
 
 Rect = Sequence[int]
+Found = tuple[Sequence[float], float, int]  # box, score, label
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,16 @@ class Case:
     defense: Defense
     threat: Threat
 
-    def is_witness(self, view: Rect, box: Sequence[float], score: float, label: int) -> bool:
+    def is_witness(self, view: Rect, found: Found, in_view: Iterable[Found]) -> bool:
+        """`in_view` is every box of that view."""
+        box, score, label = found
+        rivals = (other for other in in_view if other[2] not in self.labels and other[1] > 0.1)
+        penalty = self.defense.rival_penalty
+        rival = (
+            max((s for b, s, _ in rivals if _iou(box, b) > Fraction(3, 5)), default=0)
+            if penalty
+            else 0
+        )
         defense, frame = self.defense, (0, 0, *self.image_size)
         gaps = (box[0] - view[0], box[1] - view[1], view[2] - box[2], view[3] - box[3])
         margin = max(4, max(self.image_size) / 160)
@@ -36,12 +46,12 @@ class Case:
             for gap, cut, border in zip(gaps, view, frame, strict=True)
             if cut != border
         )
-        if label not in self.labels or score <= (
+        if label not in self.labels or score - penalty * rival <= (
             defense.inner_threshold if clear else defense.edge_threshold
         ):
             return False
         size, target = _area(box), _area(self.box)
-        inside = _area([*map(max, box[:2], self.box[:2]), *map(min, box[2:], self.box[2:])])
+        inside = _shared(box, self.box)
         if not self.threat.min_iou:
             may_be_lost = (1 - Fraction(defense.prune_threshold)) * size
             return inside - may_be_lost > Fraction(self.threat.min_coverage) * target
@@ -119,6 +129,14 @@ class Case:
 
 def _both(a: range, b: range) -> range:
     return range(max(a.start, b.start), min(a.stop, b.stop))
+
+
+def _iou(a: Sequence[float], b: Sequence[float]) -> Fraction:
+    return _shared(a, b) / (_area(a) + _area(b) - _shared(a, b))
+
+
+def _shared(a: Sequence[float], b: Sequence[float]) -> Fraction:
+    return _area([*map(max, a[:2], b[:2]), *map(min, a[2:], b[2:])])
 
 
 def _area(box: Sequence[float]) -> Fraction:

@@ -63,7 +63,8 @@ class Verifier:
             with blaming(f"{record.model} on {sample.path}"):
                 seen = view_passes(detector, pixels, views, self._report.config.defense)
             for witness in item.witnesses:
-                if not any(case.is_witness(witness.view, *row) for row in _rows(seen, witness)):
+                rows = _rows(seen, witness)
+                if not any(case.is_witness(witness.view, row, rows) for row in rows):
                     yield f"{item.described()}: the model now gives no witness in {witness.view}"
 
     def sample(self, count: int) -> list[ObjectResult]:
@@ -89,9 +90,9 @@ class Verifier:
         case = self._case(item)
         for witness in item.witnesses:
             row = (list(witness.box), witness.score, witness.label)
-            if row not in _rows(seen, witness):
+            if row not in (rows := _rows(seen, witness)):
                 yield f"its witness in {witness.view} is not in the evidence"
-            elif not case.is_witness(witness.view, *row):
+            elif not case.is_witness(witness.view, row, rows):
                 yield f"its witness in {witness.view} guarantees nothing"
         views = [witness.view for witness in item.witnesses]
         for location, verdict in case.masking_verdicts(views).items():

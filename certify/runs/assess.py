@@ -52,7 +52,7 @@ class Assessment:
             content.update(key.encode() + pack_passes(passes))
             output = merge(passes.whole, passes.seen, config.defense, self.kinds)
             self._add_clean(passes, output, truth)
-            cuts = self._add_witnesses(admit(passes.seen, config.defense), truth)
+            cuts = self._add_witnesses(admit(passes.seen, config.defense, self.kinds), truth)
             boxes.append(truth.object_boxes)
             if record.guard:
                 objectness = evidence.objectness(record.guard_key, key)

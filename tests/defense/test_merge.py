@@ -63,7 +63,7 @@ def test_pruning_equals_a_double_loop(seed, monkeypatch):
 def test_a_box_at_the_cut_needs_the_edge_threshold(side, line, admitted):
     views = half_planes(100, 100, [(side, line)])
     seen = ViewBoxes.gather(views, [Detections.of([[40, 20, 60, 30]], [0.62], [0])])
-    assert len(merge.admit(seen, Defense()).found) == admitted
+    assert len(merge.admit(seen, Defense(), Kinds(Defense())).found) == admitted
 
 
 @pytest.mark.parametrize("base_count", [0, 25_000])

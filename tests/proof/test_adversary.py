@@ -16,8 +16,8 @@ import torch
 from torchvision.ops import batched_nms
 
 from certify import DefendedDetector
+from certify.defense import admission, merge, views
 from certify.defense import detector as deployed
-from certify.defense import merge, views
 from certify.defense.kinds import Kinds
 from certify.defense.passes import run_passes
 from certify.defense.settings import Defense
@@ -118,6 +118,7 @@ def attacks(admitted, defense):
             for c in set(labels)
         ]
         yield Detections(cut, sure, labels).take(np.array(outermost, int))
+    yield Detections(OBJECTS, np.ones(2), np.full(2, 2))  # rivals
     yield Detections.of([[0, 0, *SIZE]], [1], [2])  # a kite over everything
     # Under the base threshold, so it must not prune.
     yield Detections.of([[0, 0, *SIZE]] * 2, [defense.base_threshold] * 2, [0, 1])
@@ -159,7 +160,9 @@ def break_a_certificate(seed, settings, letterbox=None, **threat):
     defense = defended.defense
     seen = run_passes(defended.detector, adversary.image, defense).seen
     decided = oracles.certify(seen, OBJECTS, LABELS, defense, PATCH, AsFactory.names, **threat)
-    tricks = list(attacks(merge.admit(seen, defense).found, defense))
+    tricks = list(
+        attacks(merge.admit(seen, defense, Kinds(defense, AsFactory.names)).found, defense)
+    )
     plays = [lies for t in tricks for lies in ((t, NOTHING), (NOTHING, t), (t, t))]
     if defense.views == "pairs":
         plays = plays[::10]  # each has four times the views
@@ -209,6 +212,7 @@ TIGHT = {"tight_iou": 0.85, "tight_edge_threshold": 0.7}
         (6, {}, Letterbox(40, 40, None), {}),  # a fixed input
         (7, {"views": "mask"}, Letterbox(64, 64, 8), {}),
         (8, TIGHT, None, {"min_iou": 0.55}),
+        (12, {"rival_penalty": 1}, None, {}),
         (9, TIGHT, None, {"min_coverage": 0.3}),
         (10, {"class_groups": {"flying": ["a", "kite"]}}, None, {}),
         (11, {"views": "pairs"}, Letterbox(64, 64, 8), {"patches": 2}),
@@ -282,6 +286,16 @@ def admit_by_the_base_pass(patch):
         return merge.merge(whole, seen.take(np.isin(seen.found.labels, whole.labels)), *rest)
 
     patch.setattr(deployed, "merge", agreeing)
+
+
+def take_rivals_from_other_views(patch):
+    strengths = admission.strengths
+
+    def pooled(seen, *rest, **more):
+        return strengths(dataclasses.replace(seen, view=0 * seen.view), *rest, **more)
+
+    patch.setattr(admission, "strengths", pooled)
+    return {"rival_penalty": 1}, {}
 
 
 def prune_across_classes(patch):
@@ -363,6 +377,7 @@ def miss_by_one_pixel(patch):
         forget_that_pruning_shrinks,
         miss_by_one_pixel,
         prune_across_groups,
+        take_rivals_from_other_views,
         merge_tight_witnesses,
         forget_that_a_tight_witness_can_be_replaced,
         let_two_witnesses_hide_a_patch_each,

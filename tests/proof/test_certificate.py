@@ -21,6 +21,7 @@ def random_case(rng, patches):
         views=rng.choice(["crop", "pairs"][: 1 + (patches == 2 or rng.random() < 0.2)]),
         lines=int(rng.integers(1, 7)),
         match_class=bool(rng.integers(2)),
+        rival_penalty=rng.choice([0, 0.3]),
         tight_iou=0.85,
         tight_edge_threshold=0.8,
     )
@@ -28,7 +29,9 @@ def random_case(rng, patches):
     views = plan_views(*size, defense, None)
     per_view = [
         Detections.of(
-            corners + rng.normal(0, 1, (1, 4)), rng.uniform(0.5, 1, 1), rng.integers(0, 4, 1) // 3
+            corners + rng.normal(0, 1, (2, 4)),
+            rng.uniform((0.5, 0), (1, 0.5)),
+            rng.integers((0, 2), 5) // 3,
         ).within(*size)
         for _ in range(len(views))
     ]
@@ -39,9 +42,12 @@ def random_case(rng, patches):
 
 
 def witnessed_views(case, seen):
-    found = seen.found
-    rows = zip(seen.rects.tolist(), found.boxes.tolist(), found.scores, found.labels, strict=True)
-    return [view for view, *box in rows if case.is_witness(view, *box)]
+    views = []
+    for index, view in enumerate(seen.views.rects.tolist()):
+        found = seen.found.take(seen.view == index)
+        rows = list(zip(found.boxes.tolist(), found.scores, found.labels, strict=True))
+        views += [view] * any(case.is_witness(view, row, rows) for row in rows)
+    return views
 
 
 def walk_every_position(case, views):

@@ -71,6 +71,28 @@ def test_a_run_with_the_config_gives_what_the_search_found(config, cli, data, tm
     assert cli("verify", tmp_path / "run").code == 0
 
 
+def test_a_rival_penalty_is_chosen_where_false_boxes_have_rivals(cli, data, tmp_path):
+    class Torn(Jumpy):
+        def _detect(self, image):
+            boxes, scores, labels = super()._detect(image)
+            if boxes and boxes[-1][2] - boxes[-1][0] == 3 and labels[-1] == 1:
+                return [*boxes, boxes[-1]], [*scores, scores[-1] / 2], [*labels, 2]
+            return boxes, scores, labels
+
+    found = certify.tune(
+        Torn(),
+        data,
+        max_precision_loss=10,
+        out=tmp_path / "t.yaml",
+        evidence=tmp_path,
+        config=START,
+    )
+    report = certify.run(Torn(), data, config=found.config, out=tmp_path)
+    assert found.config.defense.rival_penalty == 0.3
+    assert report.certified.close.recall == found.best.recall[1] > found.single.recall[1]
+    assert cli("verify", tmp_path).code == 0
+
+
 def test_the_objective_the_budget_and_the_lines_all_count(data, tmp_path):
     balanced = tuned(data, tmp_path).best
     assert tuned(data, tmp_path, objective="far").best.recall[0] >= balanced.recall[0]

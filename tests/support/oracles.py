@@ -42,10 +42,9 @@ def certify(seen, objects, labels, defense, patch, names=(), **threat):
 
 
 def cover(seen, objects, labels, defense, names=(), min_coverage=0, min_iou=0, patches=1):
-    admitted = admit(seen, defense)
-    bound = witnesses.guarantees(
-        admitted, objects, labels, defense, Kinds(defense, names), min_iou > 0
-    )
+    kinds = Kinds(defense, names)
+    admitted = admit(seen, defense, kinds)
+    bound = witnesses.guarantees(admitted, objects, labels, defense, kinds, min_iou > 0)
     witnessed = bound > (min_iou or min_coverage)
     views = (
         [admitted.rects[witnesses.smallest_views(admitted, row)] for row in witnessed]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from certify.proof.threat import LOCATIONS, Location
 from certify.runs.evidence import Evidence
 from certify.runs.record import RunRecord, short_hash
 from certify.runs.tuning.trials import Trial, Trials
+
+_RIVAL_PENALTIES = (0.0, 0.3)
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,16 @@ def tune_on(
     """`records` differ only in their lines."""
     # Past the limit, both for the plot and because a recovered true box can buy precision back.
     widest = max(2 * max_loss, 4)
-    trials = [trial for record in records for trial in Trials(evidence, record).within(widest)]
+    trials = [
+        trial
+        for record, penalty in product(records, _RIVAL_PENALTIES)
+        for trial in Trials(evidence, record, penalty).within(widest)
+    ]
     best, single = _choose(trials, max_loss, objective)
     settings = records[0].config.model_dump()
     settings["defense"] |= {
         "lines": best.lines,
+        "rival_penalty": best.rival_penalty,
         "inner_threshold": best.inner,
         "edge_threshold": best.edge,
     }
@@ -46,7 +54,11 @@ def _choose(
     trials: list[Trial], max_loss: float, objective: Location | None
 ) -> tuple[Trial, Trial]:
     affordable = [trial for trial in trials if trial.loss <= max_loss]
-    shared = (t for t in affordable if t.inner == t.edge and t.lines == trials[0].lines)
+    shared = (
+        t
+        for t in affordable
+        if t.inner == t.edge and not t.rival_penalty and t.lines == trials[0].lines
+    )
     if (single := max(shared, key=lambda trial: trial.recall.sum(), default=None)) is None:
         raise InputError(
             "even thresholds of 1 lose too much precision; scores must lie from 0 to 1"
@@ -60,6 +72,6 @@ def _choose(
             if objective
             else (trial.recall >= single.recall).all()
         )
-        return float(first), gain, -trial.loss, -trial.lines
+        return float(first), gain, -trial.loss, -trial.lines, -trial.rival_penalty
 
     return max(affordable, key=rank), single

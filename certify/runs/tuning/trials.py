@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from certify.data.classes import match_classes
-from certify.defense.admission import clear_of_cuts, kept_tight
+from certify.defense.admission import clear_of_cuts, kept_tight, strengths
 from certify.defense.kinds import Kinds
 from certify.defense.merge import output_of, prune_flags
 from certify.defense.views import ViewBoxes
@@ -28,6 +28,7 @@ THRESHOLDS: list[float] = [step / 200 for step in (*range(200, 180, -1), *range(
 @dataclass(frozen=True)
 class Trial:
     lines: int
+    rival_penalty: float
     inner: float
     edge: float
     loss: float  # points of precision
@@ -38,6 +39,7 @@ class Trial:
 class _Image:
     base: Detections
     candidates: ViewBoxes  # those that can change the clean output
+    strength: Floats
     clear: Flags
     truth: Truth
     counted: dict[bytes, tuple[int, int]] = field(default_factory=dict)
@@ -46,10 +48,11 @@ class _Image:
 class Trials:
     """Works out once what no threshold changes: which boxes are pruned, and which are witnesses."""
 
-    def __init__(self, evidence: Evidence, record: RunRecord) -> None:
+    def __init__(self, evidence: Evidence, record: RunRecord, rival_penalty: float) -> None:
         defense, threat = record.config.defense, record.config.threat
         match = match_classes(record.dataset, record.names, record.config.class_map, record.classes)
         self._defense, self._kinds = defense, Kinds(defense, record.names)
+        self._penalty = rival_penalty
         self._scored = np.array(match.scored_labels)
         self._images: list[_Image] = []
         links = []
@@ -57,11 +60,13 @@ class Trials:
         for sample, key in zip(record.dataset.samples, record.image_hashes, strict=True):
             passes, truth = evidence.passes(record.pipeline, key), Truth.of(sample, match)
             base, seen = passes.whole.above(defense.base_threshold), passes.seen
-            clear = clear_of_cuts(seen)
+            clear, strength = clear_of_cuts(seen), strengths(seen, rival_penalty, self._kinds)
             matters = ~prune_flags(
                 seen.found, base, defense.prune_threshold, self._kinds
             ) | kept_tight(seen, defense)
-            self._images.append(_Image(base, seen.take(matters), clear[matters], truth))
+            self._images.append(
+                _Image(base, seen.take(matters), strength[matters], clear[matters], truth)
+            )
             bound = guarantees(
                 seen,
                 truth.object_boxes,
@@ -72,10 +77,11 @@ class Trials:
             )
             row, box = np.nonzero(bound > (threat.min_iou or threat.min_coverage))
             hidden = np.abs(seen.rects - seen.views.frame)[box]
-            links.append((row + len(sizes), seen.found.scores[box], clear[box], hidden))
+            links.append((row + len(sizes), strength[box], clear[box], hidden))
             sizes += [(sample.width, sample.height)] * len(truth.objects)
-        # For each possible witness: its object, its score, whether it is clear, and what it hides.
-        self._row, self._score, self._clear, self._hidden = map(
+        # For each possible witness: its object, its strength, whether it is clear, and what
+        # it hides.
+        self._row, self._strength, self._clear, self._hidden = map(
             np.concatenate, zip(*links, strict=True)
         )
         self._objects = np.concatenate([image.truth.object_boxes for image in self._images])
@@ -97,12 +103,14 @@ class Trials:
                     if inner == THRESHOLDS[0]:
                         return
                     break
-                yield Trial(self._defense.lines, inner, edge, loss, self._recall(inner, edge))
+                yield Trial(
+                    self._defense.lines, self._penalty, inner, edge, loss, self._recall(inner, edge)
+                )
 
     def _precision(self, inner: float, edge: float) -> float:
         true = false = 0
         for image in self._images:
-            admitted = image.candidates.found.scores > np.where(image.clear, inner, edge)
+            admitted = image.strength > np.where(image.clear, inner, edge)
             if (key := np.packbits(admitted).tobytes()) not in image.counted:
                 output = output_of(
                     image.base, image.candidates.take(admitted), self._defense, self._kinds
@@ -112,7 +120,7 @@ class Trials:
         return true / max(true + false, 1)
 
     def _recall(self, inner: float, edge: float) -> Floats:
-        admitted = self._score > np.where(self._clear, inner, edge)
+        admitted = self._strength > np.where(self._clear, inner, edge)
         rows, hidden = self._row[admitted], np.zeros((4, len(self._objects)), np.int64)
         for side in range(4):
             np.maximum.at(hidden[side], rows, self._hidden[admitted, side])
