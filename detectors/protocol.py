@@ -81,6 +81,7 @@ class Detector(Protocol):
         """Each crop's boxes, in image pixels. Those that score `floor` or less may be left out.
 
         A crop runs at its whole image's scale, and its boxes depend on no other crop's pixels.
+        A lower floor changes none of the boxes above a higher one.
         """
 
     def __call__(

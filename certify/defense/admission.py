@@ -13,7 +13,7 @@ from detectors.boxes import Flags, Floats, iou
 
 RIVAL_IOU = 0.6
 RIVAL_SCORE = VIEW_FLOOR  # every run keeps the boxes above this, so all see the same rivals
-_BOXES_AT_ONCE = 64
+_VIEWS_AT_ONCE = 4  # each is capped, so an attacker cannot grow a block
 
 
 def clear_of_cuts(seen: ViewBoxes) -> Flags:
@@ -31,8 +31,9 @@ def strengths(seen: ViewBoxes, penalty: float, kinds: Kinds, above: float = 0) -
     """
     found, strength = seen.found, seen.found.scores.copy()
     candidates = np.flatnonzero(found.scores > above) if penalty else np.empty(0, np.int64)
-    for start in range(0, len(candidates), _BOXES_AT_ONCE):
-        rows = candidates[start : start + _BOXES_AT_ONCE]
+    blocks = seen.view[candidates] // _VIEWS_AT_ONCE
+    for block in np.unique(blocks):
+        rows = candidates[blocks == block]
         # Boxes are in the order of their views.
         near = slice(*np.searchsorted(seen.view, [seen.view[rows[0]], seen.view[rows[-1]] + 1]))
         others = found.take(near)

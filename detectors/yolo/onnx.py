@@ -74,7 +74,12 @@ def _taking_one_image(model: Any) -> Any:
 
 def _final_boxes(outputs: Outputs, floor: float) -> Detections:
     rows = outputs[0]
-    return Detections.of(rows[:, :4], rows[:, 4], rows[:, 5]).above(floor).take(slice(MAX_BOXES))
+    return (
+        Detections.of(rows[:, :4], rows[:, 4], rows[:, 5])
+        .above(floor)
+        .best_first()
+        .take(slice(MAX_BOXES))
+    )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from certify import DefendedDetector, InputError
 from certify.defense import merge
 from certify.defense.kinds import Kinds
 from certify.defense.settings import Defense
-from certify.defense.views import ViewBoxes
+from certify.defense.views import ViewBoxes, plan_views
 from detectors import Detections
 from detectors import boxes as geometry
 from tests.support.oracles import half_planes, overlap
@@ -115,3 +115,18 @@ def test_other_arrays_are_refused(image):
 
 def test_a_one_pixel_image_has_no_views():
     assert len(DefendedDetector(Blocks())(np.full((1, 1, 3), 255, np.uint8))) == 3
+
+
+def test_weak_boxes_in_every_view_do_not_swell_the_search_for_rivals():
+    rng = np.random.default_rng(0)
+    defense = Defense(lines=100, rival_penalty=0.3)
+    views = plan_views(1000, 1000, defense, None)
+    weak = [random_boxes(rng, 300) for _ in range(len(views))]
+    for index, found in enumerate(weak):
+        found.scores[int(index % 7 == 0) :] = 0.2
+    seen = ViewBoxes.gather(views, weak)
+    tracemalloc.start()
+    admitted = merge.admit(seen, defense, Kinds(defense))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(admitted.found) > 50 and peak < 30e6
