@@ -17,6 +17,7 @@ import numpy as np
 from PIL import Image
 
 from certify.data.classes import match_classes
+from certify.proof.guard import guarded_positions
 from certify.proof.threat import parse_patch
 from certify.runs.evidence import open_evidence
 from certify.runs.metrics import Truth
@@ -49,6 +50,9 @@ def enlarge(run, folder, count):
                 hashes[-1],
                 source.passes(record.pipeline, record.image_hashes[original]),
             )
+            if record.guard:
+                cells = source.objectness(record.guard_key, record.image_hashes[original])
+                target.save_objectness(record.guard_key, hashes[-1], cells)
         dataset = dataclasses.replace(record.dataset, samples=samples)
         target.save_record(
             record.model_copy(
@@ -63,14 +67,23 @@ def time_certifier(run):
         config = record.config
         match = match_classes(record.dataset, record.names, config.class_map)
         patch = parse_patch(config.threat.patch)
-        seconds = []
+        seconds, guard_seconds = [], []
         for sample, key in zip(record.dataset.samples, record.image_hashes, strict=True):
             start = perf_counter()
             truth, seen = Truth.of(sample, match), evidence.passes(record.pipeline, key).seen
-            size = patch.size((sample.width, sample.height))
-            oracles.certify(seen, truth.object_boxes, truth.object_labels, config.defense, size)
+            image_wh, objects = (sample.width, sample.height), truth.object_boxes
+            size = patch.size(image_wh)
+            oracles.certify(seen, objects, truth.object_labels, config.defense, size, record.names)
             seconds.append(perf_counter() - start)
+            if record.guard:
+                start = perf_counter()
+                cells = evidence.objectness(record.guard_key, key)
+                guarded = guarded_positions(cells, record.guard.info.rule, objects, image_wh, size)
+                guarded.verdicts(np.ones(len(objects), bool))
+                guard_seconds.append(perf_counter() - start)
     print(f"reading and certifying stored evidence: {np.mean(seconds) * 1000:.2f} ms an image")
+    if guard_seconds:
+        print(f"the same for the guard: {np.mean(guard_seconds) * 1000:.2f} ms an image")
 
 
 def time_labels(folder, count):
