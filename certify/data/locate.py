@@ -81,6 +81,7 @@ class Stems:
 
     def __init__(self, files: Iterable[Path], root: Path) -> None:
         self._files: dict[str, list[Path]] = defaultdict(list)
+        self._used: set[str] = set()
         depth = len(root.parts)
         for path in files:
             self._files[stem_key("/".join([*path.parts[depth:-1], path.stem]))].append(path)
@@ -88,10 +89,15 @@ class Stems:
     def __iter__(self) -> Iterator[str]:
         return iter(self._files)
 
+    def unused(self) -> list[Path]:
+        """The files that `get` was never asked for."""
+        return [paths[0] for stem, paths in self._files.items() if stem not in self._used]
+
     def get(self, stem: str) -> Path | None:
         stem = stem_key(stem.replace("\\", "/"))
         if stem not in self._files and is_image(stem):
             stem = os.path.splitext(stem)[0]
+        self._used.add(stem)
         found = self._files.get(stem, [])
         if len(found) > 1:
             raise InputError(

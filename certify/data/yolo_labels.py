@@ -1,5 +1,6 @@
 """YOLO label files, which the Ultralytics and Darknet layouts share."""
 
+import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -32,25 +33,28 @@ def read_labels(
     """`folder` holds the labels where they lie neither beside the images nor under `labels`."""
 
     @cache
-    def label_files(image_folder: Path) -> tuple[Path, Stems]:
-        places = _label_folders(image_folder) + ([folder] if folder else [])
-        for place in places:
-            if files := [p for p in children(place, ".txt") if p.name != "classes.txt"]:
-                return place, Stems(files, place)
-        return places[0], Stems([], places[0])
+    def files_in(place: Path) -> Stems:
+        return Stems((p for p in children(place, ".txt") if p.name != "classes.txt"), place)
 
+    @cache
+    def label_files(image_folder: str) -> tuple[Path, Stems]:
+        places = _label_folders(Path(image_folder)) + ([folder] if folder else [])
+        place = next((place for place in places if any(files_in(place))), places[0])
+        return place, files_in(place)
+
+    images = list(dict.fromkeys(images))
+    parents = [os.path.dirname(image) for image in images]
     entries = []
-    for image in dict.fromkeys(images):
-        place, files = label_files(image.parent)
+    for image, parent in zip(images, parents, strict=True):
+        place, files = label_files(parent)
         path = files.get(image.stem)
         labels = _read_rows(path, names, keypoints) if path else None
         entries.append(Entry(image, labels, path or place / f"{image.stem}.txt", in_fractions=True))
-    used = {entry.label_file for entry in entries}
     orphans = [
         path
-        for place in {label_files(parent)[0] for parent in {image.parent for image in images}}
-        for path in children(place, ".txt")
-        if path not in used and path.stem.lower() not in _NOT_LABELS
+        for files in {label_files(parent)[1] for parent in set(parents)}
+        for path in files.unused()
+        if path.stem.lower() not in _NOT_LABELS
     ]
     notes = (
         [

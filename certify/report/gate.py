@@ -10,8 +10,9 @@ import numpy as np
 from certify.errors import InputError
 from certify.proof.certificate import NO_POSITION
 from certify.proof.threat import LOCATIONS, Location, parse_patch
-from certify.report.model import Certified, ObjectResult, Report, read_report
+from certify.report.model import REPORT_FILE, Certified, ObjectResult, Report, read_report
 from certify.report.policy import Policy, RequiredThreat
+from certify.report.seal import is_sealed
 from certify.report.text import percent
 from certify.runs.evidence import EVIDENCE_FILE, open_evidence
 from certify.runs.folder import ATTEMPT_FILE
@@ -42,9 +43,12 @@ def read_finished(run: Path, audit: bool) -> Report:
             f"{run}: the latest run is unfinished, and this report is of an earlier one"
         )
     if audit and (folder / EVIDENCE_FILE).exists():
-        from certify.report.audit import departures  # SciPy is slow to import
-
         with open_evidence(folder) as evidence:
+            untouched = run in (folder, folder / REPORT_FILE) and is_sealed(folder)
+            if evidence.record().finished_at == report.provenance.date and untouched:
+                return report
+            from certify.report.audit import departures  # SciPy is slow to import
+
             if fault := next(departures(report, evidence), None):
                 raise InputError(f"{run}: the report contradicts its evidence: {fault}")
     return report

@@ -10,6 +10,7 @@ from certify.report.html import render_html
 from certify.report.markdown import render_markdown
 from certify.report.model import CONFIG_FILE, REPORT_FILE, Report
 from certify.report.plots import coverage_plot, patch_plot
+from certify.report.seal import SEAL_FILE, seal_of
 from certify.report.spreadsheet import render_csv
 from certify.report.strips import choose_strips
 from certify.report.text import printable
@@ -43,6 +44,7 @@ def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> Non
     remove_outputs(folder)
     for name, content in contents.items():
         write_whole(folder / name, content)
+    write_whole(folder / SEAL_FILE, seal_of(folder))
     (folder / ATTEMPT_FILE).unlink(missing_ok=True)
 
 

@@ -107,10 +107,12 @@ def main():
     time_certifier(given.run)
     measure("--help", "--help")
     with tempfile.TemporaryDirectory() as scratch:
+        policy = Path(scratch, "policy.yaml")
+        policy.write_text("min_certified: {far: 0.2}")
         for count in given.images:
             folder = Path(scratch, str(count))
             enlarge(given.run, folder, count)
-            for command, *options in (["report"], ["gate", "--policy", "policy"], ["verify"]):
+            for command, *options in (["report"], ["gate", "--policy", policy], ["verify"]):
                 measure(f"{command}, {count} images", command, folder, *options)
             print(
                 *(
