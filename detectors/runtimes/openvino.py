@@ -19,8 +19,9 @@ import openvino as ov
 __all__ = ["OpenVino", "convert", "ov"]
 
 _TYPES = {"fp32": ov.Type.f32, "bf16": ov.Type.bf16, "fp16": ov.Type.f16}
-# Kernels are built for each layer and input shape; the default of 5,000 holds two images' worth.
-_KERNELS_KEPT = 40_000
+# Kernels are built and kept for each layer and input shape, so this bounds memory. Eight times as
+# many save about a tenth of the time on images of mixed sizes, and take over a gigabyte more.
+_KERNELS_KEPT = 5_000
 
 
 class OpenVino:
