@@ -37,6 +37,7 @@ from certify.runs.collect import Progress, load_pixels
 from certify.runs.evidence import Evidence, open_evidence
 from certify.runs.folder import holding
 from certify.runs.metrics import finding
+from certify.runs.record import RunRecord
 from certify.runs.reload import reload_certified
 from detectors.detections import Detections
 from detectors.errors import blaming
@@ -74,6 +75,7 @@ def attack_run(
             folder,
             report,
             evidence,
+            record,
             reload_certified(record, report.config, model, guard, device),
             picture,
         )
@@ -108,6 +110,7 @@ class _Arena:
         folder: Path,
         report: Report,
         evidence: Evidence,
+        record: RunRecord,
         defended: DefendedDetector,
         picture: ImageFile | None,
     ) -> None:
@@ -123,7 +126,7 @@ class _Arena:
             defended,
         )
         self._picture = picture.decode() if picture else None
-        self._record = record = evidence.record()
+        self._record = record
         self._images = record.images_by_name()
         self._labels = match_classes(
             record.dataset, record.names, report.config.class_map, report.data.classes

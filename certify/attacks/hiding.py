@@ -3,7 +3,7 @@
 Gradients only steer. Every outcome is judged on the 8-bit image, by the deployed code.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 
@@ -69,16 +69,8 @@ class Attacker:
             if base.seems_hidden and self._hides_from_plain(patches):
                 break
         transferred = self._judge(patches)
-        worst = max(
-            self._adapt(detector, base, transferred, steps // 2, moves),
-            key=lambda judged: judged.harm,
-        )
-        worst = self._broken_elsewhere(worst) or worst
-        return Outcome(
-            self._hides_from_plain(patches) or self._hides_from_plain(worst.patches),
-            transferred,
-            worst,
-        )
+        tried = self._adapt(detector, base, transferred, steps // 2, moves)
+        return self._outcome(self._hides_from_plain(patches), transferred, tried)
 
     def paste(self, picture: Pixels) -> Outcome:
         """The user's own patch, at a few positions: near the object, and where no witness is."""
@@ -88,11 +80,14 @@ class Attacker:
         hiding = next(filter(self._hides_from_plain, tried), None)
         transferred = self._judge(hiding or tried[0])
         exposed = self._placed(content, self._target.starts(3, self._rng, unwitnessed=True))
-        worst = max([transferred, *map(self._judge, exposed)], key=lambda judged: judged.harm)
-        worst = self._broken_elsewhere(worst) or worst
-        return Outcome(
-            hiding is not None or self._hides_from_plain(worst.patches), transferred, worst
+        return self._outcome(
+            hiding is not None, transferred, [transferred, *map(self._judge, exposed)]
         )
+
+    def _outcome(self, plain_hidden: bool, transferred: Judged, tried: Iterable[Judged]) -> Outcome:
+        worst = max(tried, key=lambda judged: judged.harm)
+        worst = self._broken_elsewhere(worst) or worst
+        return Outcome(plain_hidden or self._hides_from_plain(worst.patches), transferred, worst)
 
     def _adapt(
         self, detector: Differentiable, base: PassLoss, latest: Judged, steps: int, moves: Moves
@@ -199,7 +194,7 @@ class Attacker:
         broken = hidden and bool(target.item[location])
         if guarded := target.item.guard:
             broken |= unalerted and bool(guarded.combined[location])
-            base = output.take(~output.recovered)
+            base = output.base
             if guarded.alone[location] and not target.overlapping(base).any():
                 broken |= not len(defended.alert_boxes(image, base))
         return Judged(patches, output, views, hidden, unalerted, broken)

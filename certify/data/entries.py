@@ -9,6 +9,7 @@ from pathlib import Path
 from certify.data.dataset import Box, Label, Sample
 from certify.data.images import Header, read_header
 from certify.errors import InputError
+from certify.files import read_text
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,18 @@ class Source:
     format: str
     path: Path
     splits: dict[str, Callable[[Path | None], Listing]]  # named "" where there are no splits
+
+
+def read_rows(path: Path, parse: Callable[[list[str]], Label]) -> list[Label]:
+    """A file of one label a line, with its values apart by white space."""
+    labels = []
+    for line, row in enumerate(read_text(path).splitlines(), 1):
+        try:
+            if values := row.split():
+                labels.append(parse(values))
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}") from error
+    return labels
 
 
 def number(value: object, what: str) -> float:

@@ -4,11 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from certify.data.dataset import Label
-from certify.data.entries import Entry, Source, number
+from certify.data.entries import Entry, Source, number, read_rows
 from certify.data.locate import Stems, subfolders
 from certify.data.paired import image_sets, no_image, read_pairs
-from certify.errors import InputError
-from certify.files import read_text
 
 
 def find(folder: Path) -> Source | None:
@@ -34,14 +32,7 @@ def find(folder: Path) -> Source | None:
 def _read_one(path: Path, image: Path | None, pictures: Stems) -> Entry:
     if image is None:
         raise no_image(path)
-    labels = []
-    for line, row in enumerate(read_text(path).splitlines(), 1):
-        try:
-            if values := row.split():
-                labels.append(_label(values))
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}") from error
-    return Entry(image, labels, path)
+    return Entry(image, read_rows(path, _label), path)
 
 
 def _label(values: list[str]) -> Label:

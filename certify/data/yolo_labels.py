@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from certify.data.dataset import Label
-from certify.data.entries import Entry, Listing, enclosing, number
+from certify.data.entries import Entry, Listing, enclosing, number, read_rows
 from certify.data.images import list_images
 from certify.data.locate import Stems, children, find_images, read_lines
-from certify.errors import InputError
-from certify.files import read_text
 
 # A box may pass the border a little. Beyond this, the values cannot be fractions.
 _LARGEST_FRACTION = 1.5
@@ -44,11 +42,12 @@ def read_labels(
 
     images = list(dict.fromkeys(images))
     parents = [os.path.dirname(image) for image in images]
+    parse = partial(_label, names=names, keypoints=keypoints)
     entries = []
     for image, parent in zip(images, parents, strict=True):
         place, files = label_files(parent)
         path = files.get(image.stem)
-        labels = _read_rows(path, names, keypoints) if path else None
+        labels = read_rows(path, parse) if path else None
         entries.append(Entry(image, labels, path or place / f"{image.stem}.txt", in_fractions=True))
     orphans = [
         path
@@ -79,20 +78,8 @@ def _label_folders(image_folder: Path) -> list[Path]:
     return nearby
 
 
-def _read_rows(path: Path, names: Mapping[int, str], keypoints: bool) -> list[Label]:
-    labels = []
-    for line, row in enumerate(read_text(path).splitlines(), 1):
-        try:
-            if values := row.split():
-                labels.append(
-                    _label([number(value, "a value") for value in values], names, keypoints)
-                )
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}") from error
-    return labels
-
-
-def _label(row: list[float], names: Mapping[int, str], keypoints: bool) -> Label:
+def _label(written: list[str], names: Mapping[int, str], keypoints: bool) -> Label:
+    row = [number(value, "a value") for value in written]
     class_id, *values = row[:5] if keypoints else row
     if len(values) < 4 or len(values) % 2:
         raise ValueError(

@@ -24,6 +24,10 @@ class Defended(Detections):
     alert_boxes: Boxes = field(default_factory=lambda: np.empty((0, 4)))
 
     @property
+    def base(self) -> Detections:
+        return self.take(~self.recovered)
+
+    @property
     def alert(self) -> bool:
         """Whether the guard saw objectness that no box explains."""
         return len(self.alert_boxes) > 0

@@ -8,11 +8,12 @@ from certify.config import load_config
 from certify.report.derive import derive
 from certify.report.model import CONFIG_FILE, Report
 from certify.runs.evidence import Evidence
+from certify.runs.record import RunRecord
 
 
-def departures(report: Report, evidence: Evidence) -> Iterator[str]:
+def departures(report: Report, evidence: Evidence, record: RunRecord) -> Iterator[str]:
     """Raises `InputError` at once if the evidence cannot answer for the report's config."""
-    expected = derive(evidence, evidence.record(), report.config, report.data.classes)
+    expected = derive(evidence, record, report.config, report.data.classes)
     faults = (
         []
         if report == expected

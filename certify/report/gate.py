@@ -45,11 +45,12 @@ def read_finished(run: Path, audit: bool) -> Report:
     if audit and (folder / EVIDENCE_FILE).exists():
         with open_evidence(folder) as evidence:
             untouched = run in (folder, folder / REPORT_FILE) and is_sealed(folder)
-            if evidence.record().finished_at == report.provenance.date and untouched:
+            record = evidence.record()
+            if record.finished_at == report.provenance.date and untouched:
                 return report
             from certify.report.audit import departures  # SciPy is slow to import
 
-            if fault := next(departures(report, evidence), None):
+            if fault := next(departures(report, evidence, record), None):
                 raise InputError(f"{run}: the report contradicts its evidence: {fault}")
     return report
 

@@ -38,7 +38,7 @@ class Verifier:
     def faults(self) -> Iterator[str]:
         try:
             # Labels, intervals, clean figures and provenance must be what the evidence gives too.
-            rest = departures(self._report, self._evidence)
+            rest = departures(self._report, self._evidence, self._record)
         except InputError as error:
             yield str(error)
             return

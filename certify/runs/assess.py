@@ -79,7 +79,7 @@ class Assessment:
 
     def _add_clean(self, passes: Passes, output: Defended, truth: Truth) -> None:
         whole, recovered = passes.whole, output.take(output.recovered)
-        self.plain.add(output.take(~output.recovered), whole, truth)
+        self.plain.add(output.base, whole, truth)
         self.defended.add(output, Detections.join([whole, recovered]), truth)
         self.seconds.append((passes.whole_seconds, passes.view_seconds))
         self.name += [str(label.name) for label in truth.objects]

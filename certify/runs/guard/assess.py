@@ -36,11 +36,11 @@ def assess_guard(
     def alerts(found: Detections) -> bool:
         return len(alert_boxes(objectness, found.boxes, rule)) > 0
 
-    def eligible(found: Detections) -> Flags:
-        return is_found(found, truth, threat, kinds) & (threat.suits_guard and not alerts(found))
+    def eligible(found: Detections, alert: bool) -> Flags:
+        return is_found(found, truth, threat, kinds) & (threat.suits_guard and not alert)
 
-    objects = truth.object_boxes
-    by_base, by_output = eligible(output.take(~output.recovered)), eligible(output)
+    objects, base, alert = truth.object_boxes, output.base, alerts(output)
+    by_base, by_output = eligible(base, alerts(base)), eligible(output, alert)
     patch_wh = patch_sizes(parse_patch(threat.patch), np.tile(image_wh, (len(objects), 1)), objects)
     unwitnessed = unwitnessed_positions(cuts, patch_wh)
     alone, combined = np.empty((2, len(objects), len(LOCATIONS)), np.int64)
@@ -49,4 +49,4 @@ def assess_guard(
         guarded = guarded_positions(objectness, rule, objects[rows], image_wh, (width, height))
         alone[rows] = guarded.verdicts(by_base[rows])
         combined[rows] = guarded.verdicts(by_output[rows], unwitnessed[rows])
-    return GuardedImage(alerts(output), alone, combined, objectness.seconds)
+    return GuardedImage(alert, alone, combined, objectness.seconds)
