@@ -8,12 +8,13 @@ from certify.data.formats import AnyPath, read_dataset
 from certify.defense.detector import GuardSource, as_guard
 from certify.errors import InputError
 from certify.files import read_yaml, reading, write_whole
+from certify.progress import Progress, unwatched
 from certify.proof.threat import Location
 from certify.report.derive import derive
 from certify.report.model import Report
 from certify.report.outputs import check_unclaimed, remove_outputs, write_outputs
 from certify.report.plots import trade_off_plot
-from certify.runs.collect import Progress, collect
+from certify.runs.collect import collect
 from certify.runs.evidence import open_evidence
 from certify.runs.folder import holding, mark_attempt
 from certify.runs.planning import as_list, choose_images, open_detector, plan, run_folder
@@ -37,7 +38,7 @@ def run(
     device: str | None = None,
     out: AnyPath | None = None,
     pictures: bool = True,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = unwatched,
 ) -> Report:
     """Certify `model` on `data`, and write the evidence and the reports to `out`.
 
@@ -111,7 +112,7 @@ def tune(
     precision: Precision = "fp32",
     device: str | None = None,
     evidence: AnyPath | None = None,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = unwatched,
 ) -> Tuned:
     """Write to `out` the config that certifies most within a loss of precision, given in points."""
     if not 0 <= max_precision_loss <= 100:

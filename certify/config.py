@@ -86,16 +86,17 @@ def load_config(source: ConfigSource) -> Config:
         return Config.model_validate(read_yaml(path) or {})
 
 
-def find_settings(source: str | os.PathLike[str]) -> Path:
+def shipped_settings(package: str) -> dict[str, Path]:
+    entries = (Path(str(entry)) for entry in files(package).iterdir())
+    return {path.stem: path for path in entries if path.suffix == ".yaml"}
+
+
+def find_settings(source: str | os.PathLike[str], package: str = "certify.configs") -> Path:
     """The user's file, or else the shipped one of that name."""
     path = Path(source).expanduser()
     if path.is_file():
         return path
-    shipped = {
-        Path(str(entry)).stem: Path(str(entry))
-        for entry in files("certify.configs").iterdir()
-        if entry.name.endswith(".yaml")
-    }
+    shipped = shipped_settings(package)
     # A bare name only: a mistyped path to the user's own policy.yaml must not fall back to ours.
     if isinstance(source, str) and source in shipped:
         return shipped[source]

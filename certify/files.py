@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from certify.errors import InputError
+from certify.errors import InputError, ModelError
 
 MAX_YAML_BYTES = 2_000_000
 MAX_YAML_VALUES = 200_000
@@ -21,7 +21,7 @@ def reading(path: Path | str) -> Iterator[None]:
     """Name `path` in whatever goes wrong while it is read."""
     try:
         yield
-    except InputError:
+    except (InputError, ModelError):
         raise
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error

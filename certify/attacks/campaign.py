@@ -19,6 +19,7 @@ from certify.defense.detector import DefendedDetector
 from certify.defense.kinds import Kinds
 from certify.errors import InputError
 from certify.files import write_whole
+from certify.progress import Progress, unwatched
 from certify.proof.threat import Location
 from certify.report.attack_model import (
     ATTACK_FILE,
@@ -33,7 +34,7 @@ from certify.report.attack_model import (
 from certify.report.gate import read_finished
 from certify.report.model import Report
 from certify.report.outputs import write_outputs
-from certify.runs.collect import Progress, load_pixels
+from certify.runs.collect import load_pixels
 from certify.runs.evidence import Evidence, open_evidence
 from certify.runs.folder import holding
 from certify.runs.metrics import finding
@@ -60,7 +61,7 @@ def attack_run(
     model: Model | None = None,
     guard: Path | None = None,
     device: str | None = None,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = unwatched,
 ) -> tuple[Report, Attack]:
     """Repeating a call resumes it, and a higher `limit` adds objects."""
     picture = ImageFile.read(patch_image) if patch_image else None

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from certify.attacks.losses import PassLoss
-from certify.attacks.search import Moves, Patches, Position, descend
+from certify.attacks.patches import Patches, Position, descend
+from certify.attacks.search import Moves
 from certify.attacks.target import Target
 from certify.defense.admission import admit
 from certify.defense.detector import DefendedDetector

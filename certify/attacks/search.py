@@ -1,78 +1,82 @@
-"""Optimising patches' content and position together, against any loss."""
+"""Optimising patches' content and position together, against any loss, on a batch of images."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
-from detectors.protocol import Pixels
-
-Position = tuple[int, int]
 Moves = Literal["none", "random", "full"]
-Loss = Callable[[torch.Tensor], torch.Tensor]  # of a patched image, (3, height, width) to 255
+Loss = Callable[[Tensor], Tensor]  # patched images, (n, 3, height, width) to 255, to (n,)
+Allowed = Callable[[Tensor], Tensor]  # (n, 2) top-left corners to (n,) flags
 
 _DIRECTIONS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
-_FIRST_STEP, _LAST_STEP = 48, 6  # grey levels
-_MOMENTUM = 0.7
+_TRIES = {"none": 0, "random": 1, "full": 4}
 
 
-@dataclass(frozen=True)
-class Patches:
-    content: torch.Tensor  # (patches, 3, height, width), whole numbers from 0 to 255
-    positions: Sequence[Position]  # top-left corners; a patch may hang over the border
-
-    def on(self, image: torch.Tensor) -> torch.Tensor:
-        patched = image.clone()
-        height, width = self.content.shape[2:]
-        for content, (x, y) in zip(self.content, self.positions, strict=True):
-            region = patched[:, max(y, 0) : y + height, max(x, 0) : x + width]
-            region[:] = content[:, max(-y, 0) :, max(-x, 0) :][
-                :, : region.shape[1], : region.shape[2]
-            ]
-        return patched
-
-    def pasted(self, image: Pixels) -> Pixels:
-        """The final 8-bit image."""
-        planes = self.on(torch.from_numpy(image).permute(2, 0, 1))
-        return np.ascontiguousarray(planes.permute(1, 2, 0).numpy())
+def paste(images: Tensor, content: Tensor, corners: Tensor) -> Tensor:
+    """`content` is (n, patches, 3, height, width), at (n, patches, 2) `x y`. It may overhang."""
+    height, width = images.shape[2:]
+    xs = corners[..., :1, None] + torch.arange(content.shape[4], device=corners.device)
+    ys = corners[..., 1:, None] + torch.arange(content.shape[3], device=corners.device)[:, None]
+    inside = (xs >= 0) & (xs < width) & (ys >= 0) & (ys < height)
+    # What overhangs goes to a spare cell past the last pixel.
+    cells = torch.where(inside, ys * width + xs, height * width).flatten(2)
+    flat = pad(images.flatten(2), (0, 1))
+    for at, values in zip(cells.unbind(1), content.flatten(3).unbind(1), strict=True):
+        flat.scatter_(2, at[:, None].expand_as(values), values.to(flat.dtype))
+    return flat[..., :-1].reshape(images.shape)
 
 
-def descend(
-    image: torch.Tensor,
-    start: Patches,
-    loss: Loss,
-    allowed: Callable[[Position], bool],
-    steps: int,
-    moves: Moves,
-    rng: np.random.Generator,
-) -> Iterator[Patches]:
-    """Signed-gradient steps on the content. Yields each iterate just after `loss` has seen it.
+@dataclass
+class Search:
+    """Lowers each image's loss. A step is `measure`, then `move` if wanted, then `descend`."""
 
-    In the first fifth, each step also tries moving a patch, with its content, in one random
-    direction or in all four. Later moves would only misalign what has been learnt.
-    """
-    content, positions = start.content, list(start.positions)
-    momentum = torch.zeros_like(content)
-    stride = max(2, min(content.shape[2:]) // 4)
-    for step in range(steps):
-        content = content.detach().requires_grad_()
-        value = loss(Patches(content, positions).on(image))
-        yield Patches(content.detach(), positions)
-        if value.requires_grad:
-            gradient = torch.autograd.grad(value, content)[0].nan_to_num()
-            momentum = _MOMENTUM * momentum + gradient / gradient.abs().mean().clamp(min=1e-30)
-        tries = {"none": 0, "random": 1, "full": 4}[moves] if step < steps / 5 else 0
-        best, origin, which = value.item(), positions, step % len(positions)
-        for dx, dy in (stride * rng.permutation(_DIRECTIONS)[:tries]).tolist():
-            moved = [
-                (x + dx, y + dy) if index == which else (x, y)
-                for index, (x, y) in enumerate(origin)
-            ]
-            if allowed(moved[which]):
-                with torch.no_grad():
-                    if (tried := loss(Patches(content, moved).on(image)).item()) < best:
-                        best, positions = tried, moved
-        size = _FIRST_STEP * (_LAST_STEP / _FIRST_STEP) ** (step / steps)
-        content = (content.detach() - size * momentum.sign()).round().clamp(0, 255)
+    images: Tensor
+    content: Tensor  # whole numbers from 0 to 255
+    corners: Tensor
+    rng: np.random.Generator
+    momentum: float = 0
+
+    def __post_init__(self) -> None:
+        self._heading = torch.zeros_like(self.content)
+
+    def patched(self) -> Tensor:
+        return paste(self.images, self.content, self.corners)
+
+    def measure(self, loss: Loss) -> Tensor:
+        """The losses as the patches stand. Their gradient steers the next `descend`."""
+        content = self.content.detach().requires_grad_()
+        values = loss(paste(self.images, content, self.corners))
+        if values.requires_grad:
+            gradient = torch.autograd.grad(values.sum(), content)[0].nan_to_num()
+            size = gradient.abs().mean((1, 2, 3, 4), keepdim=True).clamp(min=1e-30)
+            self._heading = self.momentum * self._heading + gradient / size
+        self._values = values.detach()
+        return self._values
+
+    @torch.no_grad()
+    def move(self, loss: Loss, allowed: Allowed, moves: Moves, stride: int, patch: int = 0) -> None:
+        """Try one random direction or all four, and take the best that lowers the loss."""
+        origin, best = self.corners, self._values
+        order = self.rng.random((len(origin), 4)).argsort(axis=1)
+        for directions in order.T[: _TRIES[moves]]:
+            moved = origin.clone()
+            moved[:, patch] += torch.from_numpy(stride * _DIRECTIONS[directions]).to(origin.device)
+            if (legal := allowed(moved[:, patch])).any():
+                tried = loss(paste(self.images, self.content, moved))
+                better = legal & (tried < best)
+                best = torch.where(better, tried, best)
+                self.corners = torch.where(better[:, None, None], moved, self.corners)
+
+    def descend(self, grey_levels: float) -> None:
+        self.content = (self.content - grey_levels * self._heading.sign()).round().clamp(0, 255)
+
+    def keep(self, rows: Tensor) -> None:
+        """Go on with only these images."""
+        self.images, self.corners = self.images[rows], self.corners[rows]
+        self.content, self._heading = self.content[rows], self._heading[rows]
+        self._values = self._values[rows]

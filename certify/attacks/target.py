@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from certify.attacks.search import Position
+from certify.attacks.patches import Position
 from certify.defense.kinds import Kinds
 from certify.proof.certificate import common, location_bounds, unwitnessed_positions
 from certify.proof.threat import Location, Threat, parse_patch

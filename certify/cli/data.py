@@ -13,7 +13,7 @@ def data(
     data: options.Data,
     split: options.Split = None,
     images: options.Images = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: options.Json = False,
     draw: Annotated[
         Path | None, Option(help="Draw the labels on a few pictures, into this folder.")
     ] = None,

@@ -28,7 +28,7 @@ def train(
         Path | None, Option(help="Start from these ResNet-18 or BagNet-33 weights.")
     ] = None,
     limit: Annotated[int | None, Option(min=1, help="Use only N images, drawn at random.")] = None,
-    seed: Annotated[int, Option(min=0, max=2**31)] = 0,
+    seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:
     """Train the objectness network and set its alert threshold. Repeat the command to resume."""

@@ -29,3 +29,5 @@ Precision = Annotated[Literal["fp32", "bf16", "fp16"], Option(help="What the net
 Device = Annotated[
     str | None, Option(help="cpu, cuda or cuda:N. Default: CUDA where there is one.")
 ]
+Seed = Annotated[int, Option(min=0, max=2**31, help="The same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]

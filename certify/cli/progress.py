@@ -7,7 +7,9 @@ from functools import partial
 from time import monotonic
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from certify.report.text import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 
@@ -18,7 +20,8 @@ Update = Callable[[int, int | None], None]  # done, total
 def progress_bars() -> Iterator[Callable[[str], Update]]:
     """Yields a function that starts a bar, whose first update is where the work resumes."""
     console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
+    name = TextColumn("{task.description}", markup=False)
+    columns = name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
     with Progress(
         *columns,
         console=console,
@@ -31,6 +34,7 @@ def progress_bars() -> Iterator[Callable[[str], Update]]:
 
         def update(unit: str, done: int, total: int | None) -> None:
             nonlocal logged
+            unit = printable(unit)
             if not bars.tasks or bars.tasks[0].description != unit:
                 for finished in bars.task_ids:
                     bars.remove_task(finished)
@@ -45,6 +49,6 @@ def progress_bars() -> Iterator[Callable[[str], Update]]:
                     if task.time_remaining
                     else ""
                 )
-                console.print(f"{done}/{total or '?'} {unit}{left}", highlight=False)
+                console.print(f"{done}/{total or '?'} {unit}{left}", highlight=False, markup=False)
 
         yield lambda unit: partial(update, unit)

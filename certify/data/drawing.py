@@ -39,10 +39,14 @@ def draw(pixels: Pixels, marks: Iterable[Mark]) -> Pixels:
     return np.array(picture)
 
 
-def save_picture(pixels: Pixels, path: Path) -> None:
+def encode_picture(pixels: Pixels, kind: str) -> bytes:
     out = io.BytesIO()
-    Image.fromarray(pixels).save(out, "PNG" if path.suffix == ".png" else "JPEG", quality=92)
-    write_whole(path, out.getvalue())
+    Image.fromarray(pixels).save(out, kind, quality=92)
+    return out.getvalue()
+
+
+def save_picture(pixels: Pixels, path: Path) -> None:
+    write_whole(path, encode_picture(pixels, "PNG" if path.suffix.lower() == ".png" else "JPEG"))
 
 
 def picture_path(folder: Path, name: str) -> Path:

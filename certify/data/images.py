@@ -39,6 +39,10 @@ def is_image(name: str) -> bool:
     return not name.startswith(".") and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
 
 
+def is_litter(folder_name: str) -> bool:
+    return folder_name.startswith((".", "__MACOSX"))
+
+
 def list_files(folder: Path) -> list[Path]:
     """Every file below `folder`, but for the hidden ones that editors and archivers leave."""
     found = []
@@ -47,7 +51,7 @@ def list_files(folder: Path) -> list[Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not name.startswith((".", "__MACOSX"))
+            if not is_litter(name)
             and not real.is_relative_to((real / name).resolve())  # a link back up
         )
         base = Path(parent)

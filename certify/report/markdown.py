@@ -17,8 +17,8 @@ def render_markdown(report: Report, attack: Attack | None, warning: str | None) 
     blocks = [
         "## Patch certification",
         *([f"**{warning}**"] if warning else []),
-        _escape(report.claim.statement),
-        _table(
+        escape(report.claim.statement),
+        table(
             (
                 "Patch location",
                 "Certified recall",
@@ -31,26 +31,26 @@ def render_markdown(report: Report, attack: Attack | None, warning: str | None) 
                 for location, figure in text.certified_rows(report).items()
             ),
         ),
-        _table(
+        table(
             ("Clean images", "Plain", "Defended"),
             ((name, *map(_in_one_cell, pair)) for name, pair in text.clean_rows(report).items()),
         ),
-        _escape(f"{text.cost(report)} {text.accounting(report)}"),
-        *map(_escape, report.data.overlaps),
+        escape(f"{text.cost(report)} {text.accounting(report)}"),
+        *map(escape, report.data.overlaps),
         *_guard_blocks(report),
         *(
             [
                 "### Under attack",
                 text.attack_verdict(attack),
-                _table(*text.attack_table(report, attack)),
+                table(*text.attack_table(report, attack)),
             ]
             if attack
             else []
         ),
         "### Not claimed",
-        "\n".join(f"- {_escape(limit)}" for limit in report.claim.not_claimed),
+        "\n".join(f"- {escape(limit)}" for limit in report.claim.not_claimed),
         f"<details><summary>By class ({len(classes)} of {len(report.by_class)})</summary>",
-        _table(
+        table(
             ("Class", *LOCATIONS),
             (
                 (name, *(_in_one_cell(text.certified_figure(rates[at])) for at in LOCATIONS))
@@ -69,7 +69,7 @@ def _guard_blocks(report: Report) -> list[str]:
     return [
         "### Detected or alerted",
         guard.statement,
-        _table(("Patch location", "Guard alone", "Combined"), rows),
+        table(("Patch location", "Guard alone", "Combined"), rows),
         text.false_alerts(guard, report.data.images),
     ]
 
@@ -79,16 +79,16 @@ def _in_one_cell(figure: text.Figure) -> str:
     return f"{figure.share} ({details})" if details else figure.share
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [
         headers,
         [":--", *["--:"] * (len(headers) - 1)],
-        *([_escape(cell) for cell in row] for row in rows),
+        *([escape(cell) for cell in row] for row in rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _escape(plain: str) -> str:
+def escape(plain: str) -> str:
     escaped = re.sub(r"[\\`*_\[\]|~#!$]", r"\\\g<0>", text.printable(plain))
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # A word joiner keeps a name from becoming a mention or a link.

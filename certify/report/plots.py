@@ -77,6 +77,10 @@ def _plot(points: Points, label: str, scale: str, faint: Points | None = None) -
         columnspacing=1,
         handletextpad=0.4,
     )
+    return to_svg(figure)
+
+
+def to_svg(figure: Figure) -> str:
     out = io.StringIO()
     with matplotlib.rc_context({"svg.hashsalt": "patchcert"}):
         figure.savefig(out, format="svg", metadata={"Date": None, "Creator": None})

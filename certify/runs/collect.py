@@ -13,13 +13,13 @@ from certify.defense.guard.explainer import Objectness
 from certify.defense.passes import Passes, run_passes, view_passes, whole_pass
 from certify.defense.settings import Defense
 from certify.errors import InputError, ModelError
+from certify.progress import Progress
 from certify.runs.evidence import Evidence
 from certify.runs.record import RunRecord
 from detectors.boxes import area
 from detectors.errors import blaming
 from detectors.protocol import Detector, Pixels
 
-Progress = Callable[[int, int], None]  # done, total
 _ROUNDING = 1e-3  # that a GPU may add from one call to the next
 
 

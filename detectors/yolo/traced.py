@@ -9,6 +9,7 @@ from torch.nn.functional import interpolate, pad
 
 from detectors.detections import Detections
 from detectors.gradients import TensorCrop
+from detectors.runtimes.torch import has_quick_bf16
 from detectors.yolo.detector import Yolo
 from detectors.yolo.letterbox import GREY
 from detectors.yolo.network import RawNetwork, cell_boxes
@@ -47,12 +48,10 @@ class TracedYolo(Yolo):
 
     @cached_property
     def _quick(self) -> torch.nn.Module:
-        """A copy laid out for speed, and in bf16 where the CPU has it: gradients need no more."""
+        """A copy laid out for speed, and in bf16 where that is quick: gradients need no more."""
         network: Any = copy.deepcopy(self.network)
         vars(network).pop("forward", None)  # a lowered precision's, bound to the original
-        on_cpu = next(network.parameters()).device.type == "cpu"
-        dtype = (
-            torch.bfloat16 if on_cpu and torch.cpu._is_avx512_bf16_supported() else torch.float32
-        )
+        device = next(network.parameters()).device
+        dtype = torch.bfloat16 if has_quick_bf16(device) else torch.float32
         quick: torch.nn.Module = network.to(dtype=dtype, memory_format=torch.channels_last)
         return quick

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from certify.attacks.search import Patches, descend
+from certify.attacks.patches import Patches, descend
 
 
 @pytest.mark.parametrize("position", [(2, 1), (-2, -1), (6, 5), (-3, 5)])

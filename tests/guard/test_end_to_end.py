@@ -141,7 +141,7 @@ def test_detect_draws_the_alert(cli, folder, scenes, tmp_path):
 
 
 def test_an_interrupted_training_resumes_to_the_same_guard(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("certify.runs.fitting.SECONDS_BETWEEN_CHECKPOINTS", 0)
     steps = []
 
     def stages(name):

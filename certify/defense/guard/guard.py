@@ -1,7 +1,6 @@
 """A trained guard, and its file."""
 
 import hashlib
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +16,8 @@ from certify.defense.guard.explainer import Objectness, to_cells
 from certify.defense.guard.network import Network
 from certify.defense.guard.recipe import GuardIdentity, GuardInfo, NetworkName
 from certify.defense.guard.tiles import TileNetwork
-from certify.files import reading, write_whole
+from certify.files import reading
+from certify.tensor_files import read_description, write_tensors
 from detectors.errors import blaming
 from detectors.protocol import Pixels, versions
 from detectors.runtimes import Outputs, Runtime
@@ -34,7 +34,8 @@ class Guard:
         path = Path(source).expanduser()
         with reading(path):
             content = path.read_bytes()
-            info = GuardInfo.model_validate_json(_header(content))
+            hint = "not a guard; make one with `certify guard train`"
+            info = GuardInfo.model_validate_json(read_description(content, _HEADER_KEY, hint))
         with blaming(str(path)):
             self._network = NETWORKS[info.network](len(info.classes)).requires_grad_(False)
             self._network.load_state_dict(safetensors.torch.load(content))
@@ -89,14 +90,4 @@ def score_cells(network: Network, runtime: Runtime, image: Pixels) -> Objectness
 
 
 def save_guard(path: Path, network: torch.nn.Module, info: GuardInfo) -> None:
-    state = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
-    write_whole(path, safetensors.torch.save(state, {_HEADER_KEY: info.model_dump_json()}))
-
-
-def _header(content: bytes) -> str:
-    """From the bytes that were hashed; safetensors reads a header only from a path."""
-    length = int.from_bytes(content[:8], "little")
-    try:
-        return str(json.loads(content[8 : 8 + length])["__metadata__"][_HEADER_KEY])
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError("not a guard; make one with `certify guard train`") from error
+    write_tensors(path, network.state_dict(), _HEADER_KEY, info)

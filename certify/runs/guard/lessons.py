@@ -17,7 +17,7 @@ from certify.defense.guard.bagnet import BagNet
 from certify.defense.guard.guard import run_network, start_runtime
 from certify.defense.guard.tiles import TileNetwork
 from certify.files import write_whole
-from certify.runs.collect import Progress
+from certify.progress import Progress
 from detectors.boxes import Boxes, Ints, area, intersection
 from detectors.checkpoints import read_checkpoint, unwrap
 from detectors.errors import blaming

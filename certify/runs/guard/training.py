@@ -1,13 +1,11 @@
 """`certify guard train`: learn objectness, then set the alert threshold on held-out images."""
 
 import hashlib
-import io
 import math
 import random
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -20,8 +18,9 @@ from certify.defense.guard.guard import save_guard, score_cells, start_runtime
 from certify.defense.guard.recipe import GuardInfo, Recipe
 from certify.defense.passes import whole_pass
 from certify.errors import InputError
-from certify.files import reading, write_whole
-from certify.runs.collect import Progress
+from certify.files import reading
+from certify.progress import Progress, Stages, no_stages
+from certify.runs.fitting import Course, fit, one_cycle
 from certify.runs.folder import holding
 from certify.runs.guard.calibration import alert_level, images_needed, lowest_threshold, upper_bound
 from certify.runs.guard.lessons import BagNetLesson, Lesson, TileLesson
@@ -31,10 +30,7 @@ from detectors.protocol import Detector
 from detectors.runtimes.torch import choose_device
 
 HELD_OUT_SHARE = 0.25
-SECONDS_BETWEEN_CHECKPOINTS = 60
 _LESSONS: dict[str, Callable[..., Lesson]] = {"tiles": TileLesson, "bagnet33": BagNetLesson}
-
-Stages = Callable[[str], Progress]  # starts a named stage
 
 
 def train_guard(
@@ -48,7 +44,7 @@ def train_guard(
     limit: int | None = None,
     seed: int = 0,
     device: str | None = None,
-    stages: Stages = lambda name: lambda done, total: None,
+    stages: Stages = no_stages,
 ) -> GuardInfo:
     """Repeating an interrupted call resumes from its last checkpoint."""
     recipe = config.guard_training or Recipe()
@@ -129,30 +125,14 @@ def _fit(
 ) -> None:
     learning = [weight for weight in lesson.network.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(learning, weight_decay=0.05, fused=True)
-    batches = math.ceil(images / lesson.images_a_step)
-    first, steps, saved = 0, epochs * batches, monotonic()
-    if checkpoint.exists():
-        with blaming(str(checkpoint)):
-            first, state, moments = torch.load(checkpoint, map_location="cpu", weights_only=True)
-            lesson.network.load_state_dict(state)
-            optimiser.load_state_dict(moments)
-    lesson.network.train()
-    for step in range(first, steps):
-        progress(step, steps)
-        # Seeded by the step, so that a resumed training equals an unbroken one.
-        torch.manual_seed(seed * steps + step)
-        epoch, batch = divmod(step, batches)
-        order = np.random.default_rng([seed, epoch]).permutation(images)
-        done = (step + 0.5) / steps
-        optimiser.param_groups[0]["lr"] = lesson.learning_rate * min(done / 0.2, (1 - done) / 0.8)
-        optimiser.zero_grad()
-        torch.autograd.backward(lesson.loss(order[batch::batches].tolist()))
-        optimiser.step()
-        if monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS or step + 1 == steps:
-            content = io.BytesIO()
-            torch.save((step + 1, lesson.network.state_dict(), optimiser.state_dict()), content)
-            write_whole(checkpoint, content.getvalue())
-            saved = monotonic()
+    course = Course(
+        images,
+        lesson.images_a_step,
+        epochs,
+        lambda done: lesson.learning_rate * one_cycle(done),
+        seed,
+    )
+    fit(lesson.network, optimiser, lesson.loss, course, checkpoint, progress)
 
 
 def _alert_levels(

@@ -1,0 +1,27 @@
+"""Trained models on disk: one safetensors file, with a JSON description in its header."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel
+
+from certify.files import write_whole
+
+
+def write_tensors(
+    path: Path, tensors: Mapping[str, torch.Tensor], key: str, description: BaseModel
+) -> None:
+    state = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    write_whole(path, safetensors.torch.save(state, {key: description.model_dump_json()}))
+
+
+def read_description(content: bytes, key: str, otherwise: str) -> str:
+    """From the bytes that were hashed; safetensors reads a header only from a path."""
+    length = int.from_bytes(content[:8], "little")
+    try:
+        return str(json.loads(content[8 : 8 + length])["__metadata__"][key])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(otherwise) from error
