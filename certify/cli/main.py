@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from certify import __version__
-from certify.cli import attack, data, demo, detect, gate, guard, report, run, tune, verify
+from certify.cli import art, attack, data, demo, detect, gate, guard, report, run, tune, verify
 
 COULD_NOT_EVALUATE = 2
 
@@ -30,6 +30,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(guard.app, name="guard")
+app.add_typer(art.app, name="art")
 
 
 def _show_version(wanted: bool) -> None:

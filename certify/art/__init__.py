@@ -1,0 +1,1 @@
+"""Image classifiers, and the attacks and defences that apply to them."""

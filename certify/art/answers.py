@@ -1,0 +1,35 @@
+"""What a classifier says of image files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from certify.art.classifier import Classifier
+from certify.art.masking.defences import Answer, minority_reports, patchcleanser
+from certify.art.masking.masked import Masked
+from certify.art.pixels import read_batches
+from certify.data.images import ImageFile, list_images
+from certify.errors import InputError
+from certify.proof.threat import Patch
+
+_DEFENCES = {"minority-reports": minority_reports, "patchcleanser": patchcleanser}
+
+
+def find_images(sources: Sequence[Path]) -> list[Path]:
+    found = []
+    for source in sources:
+        if not (inside := list_images(source) if source.is_dir() else [source]):
+            raise InputError(f"{source}: found no images")
+        found += inside
+    return found
+
+
+def plain_answers(model: Classifier, paths: Sequence[Path]) -> Iterator[Answer]:
+    for images in read_batches(paths, model.description.side):
+        yield from map(Answer, model.scores(images).argmax(1).tolist())
+
+
+def defended_answers(
+    model: Classifier, paths: Sequence[Path], defence: str, patch: Patch, masks: int
+) -> Iterator[Answer]:
+    for path in paths:
+        yield _DEFENCES[defence](Masked(model, ImageFile.read(path).decode(), patch, masks))

@@ -1,0 +1,40 @@
+"""Class mimicry: from noise to an image that a frozen network takes for a chosen class."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, mse_loss
+
+from certify.art.cnn import Cnn
+from certify.progress import Progress, unwatched
+
+SURE = 0.99
+_STEP = 0.05  # of the range from black to white
+
+
+def mimic(
+    model: Cnn,
+    target: int,
+    like: Tensor | None,
+    closeness: float,
+    steps: int,
+    seed: int,
+    progress: Progress = unwatched,
+) -> Tensor:
+    """The loss is the class alone, or with `like` the class plus the distance from that picture."""
+    side, generator = model.description.side, torch.Generator().manual_seed(seed)
+    image = torch.rand(1, 3, side, side, generator=generator).requires_grad_()
+    optimiser = torch.optim.Adam([image], _STEP)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    for step in range(steps):
+        progress(step, steps)
+        loss = cross_entropy(model.logits(255 * image).cpu(), torch.tensor([target]))
+        if like is not None:
+            loss = loss + closeness * mse_loss(image[0], like / 255)
+        elif (-loss).exp() > SURE:
+            break
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        optimiser.step()
+        schedule.step()
+        image.data.clamp_(0, 1)
+    return 255 * image.detach()[0]

@@ -1,0 +1,99 @@
+"""One generation from the last. Like DEAP, this draws from the `random` module's own state."""
+
+import random
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from deap import gp, tools
+
+from certify.art.brain.operators import OPERATORS
+from certify.art.brain.program import (
+    MAX_DEPTH,
+    MAX_MENTAL_TREES,
+    VISUAL,
+    Program,
+    Tree,
+    depth,
+    grammar_at,
+)
+
+_FIRST_DEPTH = 7
+Trees = list[Tree]
+
+
+def first_generation(population: int) -> list[Program]:
+    sizes = (len(VISUAL) + random.randint(1, MAX_MENTAL_TREES) for _ in range(population))
+    return [Program(trees=tuple(map(_random_tree, range(size)))) for size in sizes]
+
+
+def next_generation(parents: Sequence[Program], fitness: Sequence[float]) -> list[Program]:
+    """The best parent, and the children of pairs drawn by roulette."""
+    # Accuracies all lie near each other, so the wheel weighs what each has over the worst.
+    wheel = [value - min(fitness) + 1e-3 for value in fitness]
+    children = [parents[fitness.index(max(fitness))]]
+    while len(children) < len(parents):
+        pair = [list(parent.trees) for parent in random.choices(parents, wheel, k=2)]
+        (vary,) = random.choices(list(_VARIATIONS), list(_VARIATIONS.values()))
+        vary(*pair)
+        if max(depth(tree) for trees in pair for tree in trees) <= MAX_DEPTH:
+            children += [Program(trees=tuple(trees)) for trees in pair]
+    return children[: len(parents)]
+
+
+def _cross_lists(first: Trees, second: Trees) -> None:
+    tools.cxOnePoint(first, second)
+
+
+def _cross_subtrees(first: Trees, second: Trees) -> None:
+    place = random.randrange(min(len(first), len(second)))
+    crossed = gp.cxOnePoint(_parsed(first[place], place), _parsed(second[place], place))
+    first[place], second[place] = map(_names, crossed)
+
+
+def _replace_a_tree(*pair: Trees) -> None:
+    for trees in pair:
+        place = random.randrange(len(trees))
+        trees[place] = _random_tree(place)
+
+
+def _replace_a_subtree(*pair: Trees) -> None:
+    for trees in pair:
+        place = random.randrange(len(trees))
+        (mutant,) = gp.mutUniform(
+            _parsed(trees[place], place),
+            lambda pset, type_: gp.genHalfAndHalf(pset, 0, 3),
+            _primitives(place),
+        )
+        trees[place] = _names(mutant)
+
+
+_VARIATIONS: dict[Any, float] = {
+    _cross_lists: 0.4,
+    _cross_subtrees: 0.4,
+    _replace_a_tree: 0.1,
+    _replace_a_subtree: 0.1,
+}
+
+
+def _random_tree(place: int) -> Tree:
+    return _names(gp.genHalfAndHalf(_primitives(place), 1, _FIRST_DEPTH))
+
+
+@cache
+def _primitives(place: int) -> Any:
+    primitives, grammar = gp.PrimitiveSet("tree", 0), grammar_at(place)
+    for name in grammar.operators:
+        primitives.addPrimitive(OPERATORS[name].apply, OPERATORS[name].arity, name)
+    for name in grammar.terminals:
+        primitives.addTerminal(name, name)
+    return primitives
+
+
+def _parsed(tree: Tree, place: int) -> Any:
+    # Not `from_string`, which calls `eval`.
+    return gp.PrimitiveTree(_primitives(place).mapping[name] for name in tree)
+
+
+def _names(nodes: Any) -> Tree:
+    return tuple(node.name for node in nodes)

@@ -1,0 +1,42 @@
+"""An evolved program and its SVM as a classifier."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from certify.art.brain.cortex import DESCRIPTOR_LENGTH, Cortex
+from certify.art.brain.operators import Maps
+from certify.art.brain.program import Program
+from certify.art.brain.svm import Svm
+from certify.art.classifier import Description
+
+_IMAGES_AT_ONCE = 32
+
+
+class BrainDescription(Description):
+    kind: Literal["brain"] = "brain"
+    program: Program
+    fitness: float  # the best of many tries on the same images, so it flatters
+
+
+class Brain:
+    def __init__(self, description: BrainDescription, tensors: Mapping[str, Tensor]) -> None:
+        self.description, self._tensors = description, dict(tensors)
+        self._svm = Svm(**{name: tensor.numpy() for name, tensor in tensors.items()})
+        trial = self._svm.scores(np.zeros((1, DESCRIPTOR_LENGTH), np.float32))
+        if trial.shape != (1, len(description.task.classes)):
+            raise ValueError("its SVM does not fit its classes")
+
+    def scores(self, images: Tensor) -> Tensor:
+        return torch.from_numpy(self._svm.scores(describe(self.description.program, images)))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._tensors
+
+
+def describe(program: Program, images: Tensor) -> Maps:
+    parts = images.permute(0, 2, 3, 1).split(_IMAGES_AT_ONCE)
+    return np.concatenate([Cortex(part.contiguous().numpy()).describe(program) for part in parts])

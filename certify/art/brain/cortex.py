@@ -1,0 +1,106 @@
+"""The fixed pipeline around a program: planes, visual, conspicuity and mental maps, descriptor."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from certify.art.brain.operators import OPERATORS, Maps, each
+from certify.art.brain.program import CONSTANTS, Program, Tree, fold
+
+_VALUES_A_MAP = 50
+DESCRIPTOR_LENGTH = 4 * _VALUES_A_MAP
+_WORKING_SIDE = 112
+_INTENSITY: Tree = ("Intensity",)
+_PYRAMID_LEVELS = 9
+_CENTRES, _SURROUNDS = (2, 3, 4), (3, 4)
+# Added to a map's peak before dividing by it, so that a faint map stays faint.
+_SOFTENING = 2
+_IMAGES_AT_ONCE = 8  # so that a tree's intermediate maps stay in the CPU's cache
+_LARGEST = 1e6
+
+
+class Cortex:
+    """Describes one set of images. Relatives share most trees, so the trees' maps are kept."""
+
+    def __init__(self, images: NDArray[np.uint8], programs_kept: int = 1) -> None:
+        """`images` is (n, height, width, 3), RGB."""
+        starts = range(0, len(images), _IMAGES_AT_ONCE)
+        self._planes = [_planes(images[start : start + _IMAGES_AT_ONCE]) for start in starts]
+        self._conspicuity = lru_cache(4 * programs_kept)(self._conspicuity_of)
+        self._mental = lru_cache(16 * programs_kept)(self._mental_of)
+
+    def describe(self, program: Program) -> Maps:
+        """(n, 200): each mental map's largest values. Pooled, the brightest map would take all."""
+        maps = [
+            np.sum([self._mental(visual, mental) for mental in program.mental], axis=0)
+            for visual in (*program.visual, _INTENSITY)
+        ]
+        ranked = np.sort(np.stack(maps, axis=1).reshape(len(maps[0]), len(maps), -1))
+        return np.asarray(ranked[..., : -_VALUES_A_MAP - 1 : -1].reshape(-1, DESCRIPTOR_LENGTH))
+
+    def _conspicuity_of(self, visual: Tree) -> Maps:
+        return np.concatenate([each(_conspicuity)(run(visual, part)) for part in self._planes])
+
+    def _mental_of(self, visual: Tree, mental: Tree) -> Maps:
+        return run(mental, {"Map": self._conspicuity(visual)})
+
+
+def run(tree: Tree, planes: Mapping[str, Maps]) -> Maps:
+    """Whatever overflows on the way, the result is finite."""
+
+    def terminal(name: str) -> Maps:
+        if name in CONSTANTS:
+            return np.full_like(next(iter(planes.values())), float(name))
+        plane, _, derivatives = name.partition("_")
+        maps = planes[plane]
+        for axis in derivatives:
+            maps = OPERATORS[f"d{axis}"].apply(maps)
+        return maps
+
+    with np.errstate(all="ignore"):
+        maps = fold(tree, terminal, lambda name, *arguments: OPERATORS[name].apply(*arguments))
+    return np.fmin(np.fmax(maps, -_LARGEST), _LARGEST)
+
+
+def _planes(images: NDArray[np.uint8]) -> dict[str, Maps]:
+    shrink = each(
+        lambda image: cv2.resize(image, (_WORKING_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+    )
+    rgb: Any = shrink(images) / 255
+    hsv: Any = each(lambda image: cv2.cvtColor(image, cv2.COLOR_RGB2HSV))(rgb)
+    red, green, blue, hue, saturation, value = (
+        space[..., channel].copy() for space in (rgb, hsv) for channel in range(3)
+    )
+    ink = np.maximum(value, 1e-6)
+    return {
+        "R": red,
+        "G": green,
+        "B": blue,
+        "C": (value - red) / ink,
+        "M": (value - green) / ink,
+        "Y": (value - blue) / ink,
+        "K": 1 - value,
+        "H": hue / 360,
+        "S": saturation,
+        "V": value,
+        "RedGreen": red - green,
+        "BlueYellow": blue - (red + green) / 2,
+        "Intensity": (red + green + blue) / 3,
+    }
+
+
+def _conspicuity(visual: Maps) -> Maps:
+    pyramid: list[Any] = [visual]
+    for _ in range(_PYRAMID_LEVELS - 1):
+        pyramid.append(cv2.pyrDown(pyramid[-1]))
+    total: Maps = np.zeros_like(pyramid[_CENTRES[0]])
+    for centre in _CENTRES:
+        for distance in _SURROUNDS:
+            surround = cv2.resize(pyramid[centre + distance], pyramid[centre].shape)
+            contrast = cv2.resize(cv2.absdiff(pyramid[centre], surround), total.shape)
+            total += contrast / (contrast.max() + _SOFTENING)
+    return total

@@ -1,0 +1,119 @@
+"""Training a Brain Programming classifier."""
+
+import random
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from threadpoolctl import threadpool_limits
+
+from certify.art.brain.breeding import first_generation, next_generation
+from certify.art.brain.classifier import Brain, BrainDescription, describe
+from certify.art.brain.program import Program
+from certify.art.brain.svm import fit_svm, held_out_accuracy
+from certify.art.brain.workers import Describe, describing
+from certify.art.folders import Collection, labelled
+from certify.art.model_file import check_out, save_model
+from certify.art.pixels import fingerprint, read_images
+from certify.art.task import Task
+from certify.errors import InputError
+from certify.files import reading, write_whole
+from certify.progress import Progress, Stages, no_stages
+from certify.runs.folder import holding
+from certify.runs.record import digest, short_hash
+from detectors.boxes import Ints
+
+SIDE = 224  # as the CNNs, so that both can be shown the same attacked image
+IMAGES_FOR_FITNESS = 600
+IMAGES_FOR_THE_SVM = 4_000  # its kernel grows with their square
+_FEWEST_A_CLASS = 3
+
+
+class Generation(BaseModel):
+    number: int
+    programs: list[Program]
+    fitness: list[float]
+
+
+def train_brain(
+    collection: Collection,
+    positive: str | None,
+    out: Path,
+    *,
+    generations: int = 30,
+    population: int = 30,
+    seed: int = 0,
+    stages: Stages = no_stages,
+) -> Brain:
+    """Repeating an interrupted call resumes from its last generation."""
+    check_out(out, collection.folder)
+    task = Task.of(collection, positive)
+    paths, labels = zip(
+        *labelled(collection, task.labels(collection), IMAGES_FOR_THE_SVM), strict=True
+    )
+    trial = np.array(labels[: max(IMAGES_FOR_FITNESS, _FEWEST_A_CLASS * len(task.classes))])
+    rarest, count = Counter(trial.tolist()).most_common()[-1]
+    if count < _FEWEST_A_CLASS:
+        raise InputError(
+            f"{collection.folder}: {task.classes[rarest]!r} has {count} images, and holding some "
+            f"out takes {_FEWEST_A_CLASS}"
+        )
+    images = read_images(paths, SIDE, stages("images read"))
+    tried_on = images[: len(trial)]
+    inputs = [fingerprint(tried_on), labels, generations, population, seed]
+    work = out.with_name(f"{out.name}.training-{short_hash(digest(inputs))}")
+    with holding(work):
+        cores, pixels = torch.get_num_threads(), tried_on.permute(0, 2, 3, 1).contiguous().numpy()
+        with describing(pixels, cores, population) as described, threadpool_limits(1):
+            last = _evolve(
+                described,
+                trial,
+                generations,
+                population,
+                seed,
+                work / "generation.json",
+                stages("programs"),
+            )
+        best = last.programs[last.fitness.index(fitness := max(last.fitness))]
+        svm = fit_svm(describe(best, images), np.array(labels))
+        model = Brain(
+            BrainDescription(format=1, task=task, side=SIDE, program=best, fitness=fitness),
+            {name: torch.from_numpy(array) for name, array in svm._asdict().items()},
+        )
+        save_model(out, model)
+    shutil.rmtree(work)
+    return model
+
+
+def _evolve(
+    described: Describe,
+    labels: Ints,
+    generations: int,
+    population: int,
+    seed: int,
+    checkpoint: Path,
+    progress: Progress,
+) -> Generation:
+    last = Generation(number=0, programs=[], fitness=[])
+    if checkpoint.exists():
+        with reading(checkpoint):
+            last = Generation.model_validate_json(checkpoint.read_bytes())
+    known = dict(zip(last.programs, last.fitness, strict=True))
+    for number in range(last.number + 1, generations + 1):
+        # Seeded by the generation, so that a resumed evolution equals an unbroken one.
+        random.seed(f"{seed} {number}")
+        programs = (
+            next_generation(last.programs, last.fitness)
+            if last.number
+            else first_generation(population)
+        )
+        new = [program for program in dict.fromkeys(programs) if program not in known]
+        for done, (program, descriptors) in enumerate(zip(new, described(new), strict=True)):
+            progress(number * population - len(new) + done, generations * population)
+            known[program] = held_out_accuracy(descriptors, labels)
+        last = Generation(number=number, programs=programs, fitness=[known[p] for p in programs])
+        write_whole(checkpoint, last.model_dump_json())
+    return last

@@ -1,0 +1,82 @@
+"""Datasets that are a folder of images for each class."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from pathlib import Path
+from random import Random
+from typing import TypeVar
+
+from certify.data.images import is_image, is_litter, list_images
+from certify.errors import InputError
+from certify.files import reading
+
+TRAINING = ("train", "training", "training_set")
+VALIDATION = ("val", "valid", "validation", "validation_set", "test", "testing", "test_set")
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Collection:
+    folder: Path
+    by_class: dict[str, list[Path]]
+
+    @staticmethod
+    def read(folder: Path) -> "Collection":
+        by_class = {name: list_images(path) for name, path in subfolders(folder).items()}
+        if loose := sorted(filter(is_image, os.listdir(folder))):
+            raise InputError(
+                f"{folder / loose[0]}: it lies in no class's folder. DATA holds a folder of "
+                "images for each class"
+            )
+        if not any(by_class.values()):
+            raise InputError(f"{folder}: found no folders of images")
+        return Collection(folder, {name: paths for name, paths in by_class.items() if paths})
+
+
+def subfolders(folder: Path) -> dict[str, Path]:
+    with reading(folder):
+        found = [path for path in folder.iterdir() if path.is_dir() and not is_litter(path.name)]
+    # macOS stores accents apart from their letters.
+    return {unicodedata.normalize("NFC", path.name): path for path in sorted(found)}
+
+
+def splits_of(data: Path) -> dict[str, Path]:
+    """The collections in `data`, or none if its subfolders are themselves the classes."""
+    inside = subfolders(data)
+    named = (path for name, path in inside.items() if name.lower() in TRAINING + VALIDATION)
+    # A class can be called `train`, but then it holds images and not only folders.
+    is_split = any(subfolders(p) and not any(map(is_image, os.listdir(p))) for p in named)
+    return inside if is_split else {}
+
+
+def read_collection(data: Path, split: str | None, usual: Sequence[str]) -> Collection:
+    """`data` itself, or else its `split`, or else the first of the `usual` splits that it has."""
+    splits = {name.lower(): path for name, path in splits_of(data).items()}
+    if not splits and split is None:
+        return Collection.read(data)
+    for name in [split.lower()] if split else usual:
+        if name in splits:
+            return Collection.read(splits[name])
+    raise InputError(
+        f"{data}: no split {split or usual[0]!r}; it has {', '.join(splits) or 'only classes'}"
+    )
+
+
+def evenly(groups: Iterable[Sequence[Item]]) -> list[Item]:
+    """One of each group in turn, so that any first part is as even as the groups allow."""
+    return [item for item in chain.from_iterable(zip_longest(*groups)) if item is not None]
+
+
+def labelled(
+    collection: Collection, labels: dict[str, int], limit: int | None = None, seed: int = 0
+) -> list[tuple[Path, int]]:
+    """A random sample, even across the labels and, within one label, across its folders."""
+    rng, folders = Random(seed), defaultdict(list)
+    for name, paths in collection.by_class.items():
+        folders[labels[name]].append([(p, labels[name]) for p in rng.sample(paths, len(paths))])
+    return evenly(evenly(groups) for groups in folders.values())[:limit]

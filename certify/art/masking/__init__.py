@@ -1,0 +1,1 @@
+"""Sliding-mask defences for classifiers, and their certificates."""

@@ -1,0 +1,83 @@
+"""Both sliding-mask certificates, over a dataset."""
+
+from typing import Literal
+
+import torch
+from pydantic import BaseModel
+
+from certify.art.classifier import Classifier, is_right
+from certify.art.masking import defences
+from certify.art.masking.masked import Masked
+from certify.art.pixels import squared
+from certify.art.sample import Sample
+from certify.data.images import ImageFile
+from certify.progress import Progress, unwatched
+from certify.proof.threat import Patch
+
+
+class Verdicts(BaseModel):
+    image: str
+    label: str
+    plain_right: bool
+    minority_reports_right: bool  # and no alert
+    minority_reports_certified: bool
+    patchcleanser_right: bool
+    patchcleanser_certified: bool
+
+
+class Rates(BaseModel):
+    clean_accuracy: float
+    certified_accuracy: float
+
+
+class Certification(BaseModel):
+    """Accuracies are balanced."""
+
+    format: Literal[1] = 1
+    patch: str
+    masks: int
+    images: int
+    plain_accuracy: float
+    minority_reports: Rates
+    patchcleanser: Rates
+    verdicts: list[Verdicts]
+
+
+def certify_sample(
+    model: Classifier, sample: Sample, patch: Patch, masks: int, progress: Progress = unwatched
+) -> Certification:
+    verdicts: list[Verdicts] = []
+    for path, truth in zip(sample.paths, sample.labels.tolist(), strict=True):
+        progress(len(verdicts), len(sample.paths))
+        pixels = ImageFile.read(path).decode()
+        oracle, plain = Masked(model, pixels, patch, masks), squared(pixels, model.description.side)
+        verdicts.append(
+            Verdicts(
+                image=str(path),
+                label=sample.task.classes[truth],
+                plain_right=bool(is_right(model, plain[None], torch.tensor([truth]))),
+                minority_reports_right=defences.minority_reports(oracle) == defences.Answer(truth),
+                minority_reports_certified=defences.certified_right_or_alerted(oracle, truth),
+                patchcleanser_right=defences.patchcleanser(oracle).label == truth,
+                patchcleanser_certified=defences.certified_right(oracle, truth),
+            )
+        )
+
+    def share(key: str) -> float:
+        return sample.balanced(torch.tensor([getattr(each, key) for each in verdicts]))
+
+    def rates(defence: str) -> Rates:
+        return Rates(
+            clean_accuracy=share(f"{defence}_right"),
+            certified_accuracy=share(f"{defence}_certified"),
+        )
+
+    return Certification(
+        patch=str(patch),
+        masks=masks,
+        images=len(verdicts),
+        plain_accuracy=share("plain_right"),
+        minority_reports=rates("minority_reports"),
+        patchcleanser=rates("patchcleanser"),
+        verdicts=verdicts,
+    )

@@ -1,0 +1,64 @@
+"""A classifier's file. It holds numbers and names only, so opening one runs nothing."""
+
+from pathlib import Path
+from typing import Literal
+
+import safetensors.torch
+from pydantic import BaseModel
+
+from certify.art.classifier import Classifier
+from certify.errors import InputError
+from certify.files import reading
+from certify.tensor_files import read_description, write_tensors
+from detectors.errors import blaming
+
+_HEADER_KEY = "patchcert.classifier"
+
+
+class _Kind(BaseModel):
+    format: Literal[1]
+    kind: Literal["brain", "cnn"]
+
+
+def save_model(path: Path, model: Classifier) -> None:
+    write_tensors(path, model.state_dict(), _HEADER_KEY, model.description)
+
+
+def load_model(path: Path, device: str | None = None) -> Classifier:
+    with reading(path):
+        content = path.read_bytes()
+        hint = "not a classifier; make one with `certify art train`"
+        header = read_description(content, _HEADER_KEY, hint)
+        if _Kind.model_validate_json(header).kind == "brain":
+            return _brain(path, header, content)
+        return _cnn(path, header, content, device)
+
+
+def _brain(path: Path, header: str, content: bytes) -> Classifier:
+    from certify.art.brain.classifier import Brain, BrainDescription
+
+    description = BrainDescription.model_validate_json(header)
+    with blaming(str(path)):
+        return Brain(description, safetensors.torch.load(content))
+
+
+def _cnn(path: Path, header: str, content: bytes, device: str | None) -> Classifier:
+    from certify.art.cnn import Cnn, CnnDescription
+
+    description = CnnDescription.model_validate_json(header)
+    with blaming(str(path)):
+        model = Cnn(description, device)
+        model.load_state_dict(safetensors.torch.load(content))
+    return model.requires_grad_(False)
+
+
+def check_out(out: Path, data: Path) -> None:
+    """Before the work, and not after it."""
+    if out.is_dir():
+        raise InputError(f"{out}: this is a folder; name the model's file")
+    check_outside(out, data)
+
+
+def check_outside(out: Path, data: Path) -> None:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise InputError(f"{out}: it lies inside the dataset, which is never written to")

@@ -1,0 +1,40 @@
+"""The images that a command counts, with their labels for one task."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from certify.art.folders import Collection, labelled
+from certify.art.pixels import read_batches
+from certify.art.task import Task
+from certify.progress import Progress, unwatched
+
+
+@dataclass(frozen=True)
+class Sample:
+    task: Task
+    paths: Sequence[Path]
+    folders: Sequence[str]
+    labels: Tensor
+
+    def batches(self, side: int, progress: Progress = unwatched) -> Iterator[tuple[slice, Tensor]]:
+        done = 0
+        for images in read_batches(self.paths, side):
+            progress(done, len(self.paths))
+            yield slice(done, done := done + len(images)), images
+
+    def balanced(self, right: Tensor) -> float:
+        """The mean over the classes that have images."""
+        return float(
+            np.mean([right[self.labels == k].double().mean() for k in self.labels.unique()])
+        )
+
+
+def draw_sample(collection: Collection, task: Task, limit: int | None, seed: int = 0) -> Sample:
+    paths, labels = zip(*labelled(collection, task.labels(collection), limit, seed), strict=True)
+    folder_of = {path: name for name, inside in collection.by_class.items() for path in inside}
+    return Sample(task, paths, [folder_of[path] for path in paths], torch.tensor(labels))

@@ -1,0 +1,17 @@
+"""`certify art`: one thin file per command."""
+
+from typer import Typer
+
+from certify.cli.art import certify, classify, evaluate, mimic, study, train, vandalize
+
+app = Typer(no_args_is_help=True, help="Image classifiers, and their attacks and defences.")
+app.add_typer(train.app, name="train")
+for command in (
+    classify.classify,
+    evaluate.evaluate,
+    study.study,
+    certify.certify,
+    vandalize.vandalize,
+    mimic.mimic,
+):
+    app.command()(command)
