@@ -21,6 +21,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 schema: install
 	$(BIN)/python -c 'import json, certify; print(json.dumps(certify.Report.model_json_schema(mode="serialization"), indent=1))' > certify/report/report.schema.json

@@ -1,11 +1,12 @@
 """`certify run`, `report` and `tune` as functions."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from certify.config import Config, ConfigSource, load_config
 from certify.data.formats import AnyPath, read_dataset
-from certify.defense.detector import GuardSource, as_guard
+from certify.defense.detector import GuardSource
 from certify.errors import InputError
 from certify.files import read_yaml, reading, write_whole
 from certify.progress import Progress, unwatched
@@ -17,8 +18,16 @@ from certify.report.plots import trade_off_plot
 from certify.runs.collect import collect
 from certify.runs.evidence import open_evidence
 from certify.runs.folder import holding, mark_attempt
-from certify.runs.planning import as_list, choose_images, open_detector, plan, run_folder
+from certify.runs.planning import (
+    as_list,
+    choose_images,
+    open_detector,
+    open_runner,
+    plan,
+    run_folder,
+)
 from certify.runs.tuning.search import Tuned, tune_on
+from certify.runs.worker import Worker
 from detectors.loading import Model
 from detectors.protocol import Precision
 
@@ -36,6 +45,7 @@ def run(
     limit: int | None = None,
     precision: Precision = "fp32",
     device: str | None = None,
+    ray: str | None = None,
     out: AnyPath | None = None,
     pictures: bool = True,
     progress: Progress = unwatched,
@@ -50,23 +60,24 @@ def run(
     settings = load_config(config).for_report(patch)
     available = read_dataset(data, split, images)
     dataset = choose_images(available, limit, settings)
-    watcher = as_guard(guard, settings.defense, device)
-    detector = open_detector(model, precision, device)
-    record = plan(
-        detector,
-        dataset,
-        settings,
-        available_images=len(available.samples),
-        limit=limit,
-        classes=classes,
-        guard=watcher.identity if watcher else None,
-        pictures=pictures,
-    )
-    with holding(folder), open_evidence(folder, create=True) as evidence:
-        # If this run stops early, no earlier report may be left to pass a gate.
-        remove_outputs(folder)
-        evidence.save_record(record)
-        record = collect(detector, watcher, record, evidence, progress)
+    with ExitStack() as writing:
+        with open_runner(model, guard, settings.defense, precision, device, ray) as runner:
+            record = plan(
+                runner.setup,
+                dataset,
+                settings,
+                available_images=len(available.samples),
+                limit=limit,
+                classes=classes,
+                pictures=pictures,
+            )
+            writing.enter_context(holding(folder))
+            evidence = writing.enter_context(open_evidence(folder, create=True))
+            # If this run stops early, no earlier report may be left to pass a gate.
+            remove_outputs(folder)
+            evidence.save_record(record)
+            record = collect(runner, record, evidence, progress)
+        del runner  # the report can have the networks' memory
         evidence.save_record(record)
         report = derive(evidence, record, settings, record.classes)
         write_outputs(folder, report, record.dataset if pictures else None)
@@ -133,10 +144,10 @@ def tune(
     trials = [load_config(given | {"defense": given["defense"] | {"lines": n}}) for n in counts]
     available = read_dataset(data, split, images)
     dataset = choose_images(available, limit, settings)
-    detector = open_detector(model, precision, device)
+    worker = Worker(open_detector(model, precision, device))
     plans = [
         plan(
-            detector,
+            worker.setup,
             dataset,
             trial,
             available_images=len(available.samples),
@@ -147,7 +158,7 @@ def tune(
     ]
     folder = run_folder(evidence, model, data, split)
     with holding(folder), open_evidence(folder, create=True) as store:
-        records = [collect(detector, None, record, store, progress) for record in plans]
+        records = [collect(worker, record, store, progress) for record in plans]
         tuned = tune_on(store, records, max_precision_loss, objective)
     write_whole(target, tuned.config.to_yaml())
     write_whole(target.with_suffix(".svg"), trade_off_plot(tuned))

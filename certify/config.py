@@ -4,18 +4,17 @@ import os
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from certify.defense.guard.recipe import Recipe
-from certify.defense.settings import Defense, Settings
+from certify.defense.settings import Defense
 from certify.errors import InputError
 from certify.files import read_yaml, reading
 from certify.proof.threat import Threat, parse_patch
-
-FormatOne = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
+from certify.settings import FormatOne, Settings
 
 
 def _from_percent(value: Any) -> Any:
@@ -63,6 +62,9 @@ class Config(Settings):
                 update={"patch": str(parse_patch(self.threat.patch if patch is None else patch))}
             )
         return self.model_copy(update={"threat": threat, "guard_training": None})
+
+    def settled(self, detectors_depth: float) -> "Config":
+        return self.model_copy(update={"defense": self.defense.settled(detectors_depth)})
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(

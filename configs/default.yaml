@@ -3,6 +3,7 @@ format: 1
 defense:
   views: crop            # crop: show only the visible part. mask: black out the rest
   lines: 20              # cut lines an axis
+  depth: null            # how far a view reaches from its cut; null: 0.4 for YOLO, else 1
   base_threshold: 0.25   # your own deployed confidence; every threshold is "score above"
   inner_threshold: 0.6   # admits a view's box that is clear of the cut
   edge_threshold: 0.65   # admits a view's box that touches the cut

@@ -4,13 +4,13 @@ import hashlib
 import importlib
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from detectors.detections import Detections
 from detectors.errors import ModelError
-from detectors.footprint import content_hash, files_read, is_users
+from detectors.footprint import content_hash, files_read, is_users, users_files
 from detectors.protocol import Crop, Detector, Identity, PlainDetector
 
 _neighbours: list[str] = []  # the modules that the last factory imported from its folder
@@ -19,11 +19,13 @@ _neighbours: list[str] = []  # the modules that the last factory imported from i
 class Wrapped(Detector):
     """Shows a `PlainDetector` its views unscaled and unpadded."""
 
-    def __init__(self, plain: PlainDetector, source_hash: str = "", files_hash: str = "") -> None:
+    def __init__(
+        self, plain: PlainDetector, source_hash: str = "", files: Sequence[str] = ()
+    ) -> None:
         names = getattr(plain, "names", None)
         if not callable(plain) or not isinstance(names, list | tuple) or not names:
             raise ModelError("a detector must be callable and have `names`, a list of class names")
-        self._plain = plain
+        self._plain, self.files = plain, files
         self.source = f"a {type(plain).__name__} object"
         self.names = [str(name) for name in names]
         self.identity = Identity(
@@ -32,7 +34,7 @@ class Wrapped(Detector):
             runtime=f"python ({type(plain).__qualname__})",
             device="the detector's own",
             precision="the detector's own",
-            libraries={"factory's files": files_hash[:16]} if files_hash else {},
+            libraries={"factory's files": content_hash(files)[:16]} if source_hash else {},
             complete=False,
         )
 
@@ -79,4 +81,4 @@ def load_factory(path: Path, name: str) -> Wrapped:
         if not callable(factory := getattr(module, name, None)):
             raise ModelError(f"the file defines no function named {name}")
         plain = factory()
-    return Wrapped(plain, source_hash, content_hash(opened, module))
+    return Wrapped(plain, source_hash, users_files(opened, module))

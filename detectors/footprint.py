@@ -7,7 +7,7 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -28,18 +28,19 @@ def files_read() -> Iterator[set[str]]:
         _listeners.pop()
 
 
-def content_hash(opened: set[str], module: ModuleType) -> str:
-    """Of the opened files and of the modules that `module` names, but for installed ones."""
+def users_files(opened: set[str], module: ModuleType) -> list[str]:
+    """The opened files and the modules that `module` names, but for installed ones."""
     named = map(inspect.getmodule, vars(module).values())
     paths = {path for source in named if (path := getattr(source, "__file__", None))}
     paths |= {re.sub(r"__pycache__.([^.]+)\..*\.pyc$", r"\1.py", path) for path in opened}
+    return [path for path in paths if os.path.isfile(path) and is_users(path)]
+
+
+def content_hash(paths: Iterable[str]) -> str:
     hashes = set()
     for path in paths:
-        if os.path.isfile(path) and is_users(path):
-            with open(path, "rb") as file:
-                hashes.add(
-                    (os.path.basename(path), hashlib.file_digest(file, "sha256").hexdigest())
-                )
+        with open(path, "rb") as file:
+            hashes.add((os.path.basename(path), hashlib.file_digest(file, "sha256").hexdigest()))
     return hashlib.sha256(repr(sorted(hashes)).encode()).hexdigest()
 
 

@@ -10,6 +10,7 @@ from detectors.factory import Wrapped, load_factory
 from detectors.protocol import Detector, PlainDetector, Precision
 
 Model = str | os.PathLike[str] | Detector | PlainDetector
+FACTORY = re.compile(r"(.+\.py):(\w+)")
 
 
 def load(
@@ -36,7 +37,7 @@ def as_detector(model: Model) -> Detector:
 def _load(spec: str, precision: Precision, device: str | None) -> Detector:
     if precision not in get_args(Precision):
         raise ModelError(f"precision {precision!r} is not fp32, bf16 or fp16")
-    if factory := re.fullmatch(r"(.+\.py):(\w+)", spec):
+    if factory := FACTORY.fullmatch(spec):
         if precision != "fp32" or device is not None:
             raise ModelError("a factory sets its own precision and device")
         return load_factory(Path(factory[1]).expanduser(), factory[2])

@@ -72,6 +72,8 @@ class Detector(Protocol):
     names: list[str]
     identity: Identity
     source: str  # what `load` was given
+    view_depth: float = 1  # the default for a defence's `depth`
+    uses_a_core_a_crop: bool = False  # so calls from two threads run side by side
 
     def grid(self, width: int, height: int) -> tuple[Grid, Grid] | None:
         """The x and y grids for an image of this size, or None if all cuts cost the same."""

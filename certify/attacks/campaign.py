@@ -34,12 +34,12 @@ from certify.report.attack_model import (
 from certify.report.gate import read_finished
 from certify.report.model import Report
 from certify.report.outputs import write_outputs
-from certify.runs.collect import load_pixels
 from certify.runs.evidence import Evidence, open_evidence
 from certify.runs.folder import holding
 from certify.runs.metrics import finding
 from certify.runs.record import RunRecord
 from certify.runs.reload import reload_certified
+from certify.runs.worker import load_pixels
 from detectors.detections import Detections
 from detectors.errors import blaming
 from detectors.gradients import Differentiable

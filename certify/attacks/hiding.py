@@ -95,20 +95,18 @@ class Attacker:
     ) -> Iterator[Judged]:
         """Against the base pass, the views that see the patch and the guard, from a weak spot."""
         yield latest
-        target, guard = self._target, self._defended.guard
-        weak = target.starts(_STARTS, self._rng, unwitnessed=True)
         if self._won(latest):
             return
-        start = latest.patches
+        target, guard, start = self._target, self._defended.guard, latest.patches
+        weak = target.starts(_STARTS, self._rng, unwitnessed=True)
         if not weak and self._count == 1:
             steps //= 3  # every position is certified, so this only tests the tool
         elif weak and not self._seen_by_all(start.positions, latest.views):
             start = self._best_start(start.content, weak, base)
             yield (latest := self._judge(start))
-        threshold = min(self._defense.inner_threshold, self._defense.edge_threshold)
-        masked = self._defense.views == "mask"
         width, height = target.patch_wh
-        view: PassLoss | None = None
+        turn = self._turns(detector, latest)
+        view = next(turn)
 
         def loss(image: torch.Tensor) -> torch.Tensor:
             total = base(image) + (view(image) if view else 0)
@@ -117,22 +115,11 @@ class Attacker:
                 total = total + sum(guard.trace(image, region).sum() for region in regions)
             return total
 
-        def turns(judged: Judged) -> Iterator[PassLoss | None]:
-            """One view a step, in random turn, of those that still find the object."""
-            seeing = [v for v in judged.views if self._seen_by_all(judged.patches.positions, [v])]
-            losses = [
-                PassLoss(detector, target, threshold, seeing[i], masked)
-                for i in self._rng.permutation(len(seeing))
-            ]
-            return cycle(losses or [None])
-
         def allowed(position: Position) -> bool:
             return target.allows(position) and (
                 self._count > 1 or self._seen_by_all([position], latest.views)
             )
 
-        turn = turns(latest)
-        view = next(turn)
         for step, patches in enumerate(
             descend(self._planes, start, loss, allowed, steps, moves, self._rng), 1
         ):
@@ -140,10 +127,20 @@ class Attacker:
                 yield (latest := self._judge(patches))
                 if self._won(latest):
                     return
-                turn = turns(latest)
+                turn = self._turns(detector, latest)
             # Moves are compared with this step's loss, so the view changes only once they end.
             if moves == "none" or step > steps / 5 + 1:
                 view = next(turn)
+
+    def _turns(self, detector: Differentiable, judged: Judged) -> Iterator[PassLoss | None]:
+        """One view a step, in random turn, of those that still find the object."""
+        threshold = min(self._defense.inner_threshold, self._defense.edge_threshold)
+        seeing = [v for v in judged.views if self._seen_by_all(judged.patches.positions, [v])]
+        losses = [
+            PassLoss(detector, self._target, threshold, seeing[i], self._defense.views == "mask")
+            for i in self._rng.permutation(len(seeing))
+        ]
+        return cycle(losses or [None])
 
     def _broken_elsewhere(self, best: Judged) -> Judged | None:
         """The search goes where no witness is, so try its patch in each certified location."""

@@ -18,6 +18,10 @@ def run(
     limit: options.Limit = None,
     precision: options.Precision = "fp32",
     device: options.Device = None,
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Spread images over this Ray cluster, or `local`."),
+    ] = None,
     out: Annotated[
         Path | None, Option(help="The run's folder. Default: reports/MODEL-DATA.")
     ] = None,
@@ -45,6 +49,7 @@ def run(
             limit=limit,
             precision=precision,
             device=device,
+            ray=ray,
             out=folder,
             pictures=not no_images,
             progress=bar("images"),

@@ -49,8 +49,6 @@ def read_pairs(
         if not (image := pictures.get(name)):
             raise InputError(f"{image_set}: {name!r} has no image in {image_folder}")
         if image not in labelled:
-            if image.with_suffix(".txt").exists() and suffix == ".xml":
-                raise InputError(f"{image}: it has YOLO labels, where other images have VOC ones")
             entries.append(Entry(image, None, label_folder / f"{name}{suffix}"))
     classes = {label.name for entry in entries for label in entry.labels or [] if label.name}
     return Listing(sorted(classes), entries)

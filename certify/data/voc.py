@@ -9,6 +9,7 @@ from certify.data.entries import Entry, Listing, Source, flag, number
 from certify.data.locate import Stems, as_path, children, subfolders
 from certify.data.markup import read_xml
 from certify.data.paired import image_sets, no_image, read_pairs
+from certify.errors import InputError
 from certify.files import reading
 
 _LABEL_FOLDERS = ("annotations", "labels", "xmls")
@@ -36,7 +37,15 @@ def _layout(folder: Path) -> tuple[Path, Path] | None:
 
 
 def _reader(labels: Path, images: Path) -> partial[Listing]:
-    return partial(read_pairs, labels, ".xml", _read_one, images)
+    return partial(_read, labels, images)
+
+
+def _read(labels: Path, usual_images: Path, image_set: Path | None, images: Path | None) -> Listing:
+    listing = read_pairs(labels, ".xml", _read_one, usual_images, image_set, images)
+    for entry in listing.entries:
+        if entry.labels is None and entry.image.with_suffix(".txt").exists():
+            raise InputError(f"{entry.image}: it has YOLO labels, where other images have VOC ones")
+    return listing
 
 
 def _read_one(path: Path, namesake: Path | None, pictures: Stems) -> Entry:

@@ -63,9 +63,13 @@ class DefendedDetector:
         return alert_boxes(self.guard(image), found.boxes, self.guard.identity.info.rule)
 
 
-def as_guard(guard: GuardSource, defense: Defense, device: str | None = None) -> "Guard | None":
+def check_guarded(guard: GuardSource, defense: Defense) -> None:
     if guard is None and defense.views == "none":
         raise InputError("views: none leaves only the guard, so it needs --guard")
+
+
+def as_guard(guard: GuardSource, defense: Defense, device: str | None = None) -> "Guard | None":
+    check_guarded(guard, defense)
     if isinstance(guard, str | os.PathLike):
         from certify.defense.guard.guard import Guard
 

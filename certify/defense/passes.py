@@ -1,7 +1,10 @@
 """Running the detector on the whole image and on each view."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter
+
+import numpy as np
 
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes, Views, plan_views
@@ -40,13 +43,25 @@ class Passes:
 
 def run_passes(detector: Detector, image: Pixels, defense: Defense) -> Passes:
     """The one way from pixels to boxes, for certification and deployment alike."""
-    height, width = image.shape[:2]
-    views = plan_views(width, height, defense, detector.grid(width, height))
-    start = perf_counter()
-    whole = whole_pass(detector, image, defense)
-    between = perf_counter()
-    seen = view_passes(detector, image, views, defense)
-    return Passes(whole, seen, between - start, perf_counter() - between)
+    views, start = views_for(detector, image.shape[1], image.shape[0], defense), perf_counter()
+
+    def timed_whole() -> tuple[Detections, float]:
+        return whole_pass(detector, image, defense), perf_counter() - start
+
+    if detector.uses_a_core_a_crop:
+        with ThreadPoolExecutor(1) as beside:
+            running = beside.submit(timed_whole)
+            seen = view_passes(detector, image, views, defense)
+        whole, whole_seconds = running.result()
+    else:
+        whole, whole_seconds = timed_whole()
+        seen = view_passes(detector, image, views, defense)
+    return Passes(whole, seen, whole_seconds, perf_counter() - start - whole_seconds)
+
+
+def views_for(detector: Detector, width: int, height: int, defense: Defense) -> Views:
+    settled = defense.settled(detector.view_depth)
+    return plan_views(width, height, settled, detector.grid(width, height))
 
 
 def whole_pass(detector: Detector, image: Pixels, defense: Defense) -> Detections:
@@ -57,8 +72,13 @@ def whole_pass(detector: Detector, image: Pixels, defense: Defense) -> Detection
 
 def view_passes(detector: Detector, image: Pixels, views: Views, defense: Defense) -> ViewBoxes:
     floor = Floors.under(defense).view
-    per_view = detector.detect(views.crops(image, masked=defense.views == "mask"), floor)
-    proper = (found.within(views.width, views.height).above(floor) for found in per_view)
+    # Large views first, so that cores finish together, and those of one shape in a row.
+    widths, heights = (views.rects[:, 2:] - views.rects[:, :2]).T
+    order = np.lexsort((widths, -widths * heights))
+    ran = detector.detect(views.take(order).crops(image, masked=defense.views == "mask"), floor)
+    proper = (
+        ran[place].within(views.width, views.height).above(floor) for place in order.argsort()
+    )
     return ViewBoxes.gather(
         views, [found.best_first().take(slice(MAX_BOXES_A_VIEW)) for found in proper]
     )

@@ -2,22 +2,18 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-Share = Annotated[float, Field(ge=0, le=1)]
+from certify.settings import Settings, Share
+
 MAX_LINES = 200
 MAX_PAIR_LINES = 20  # 2,060 views
-
-
-class Settings(BaseModel):
-    """Something that users write: a misspelt key is an error, never a silent default."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Defense(Settings):
     views: Literal["crop", "mask", "pairs", "none"] = "crop"
     lines: Annotated[int, Field(ge=1, le=MAX_LINES)] = 20
+    depth: Annotated[float, Field(gt=0, le=1)] | None = None  # None: the detector's own
     base_threshold: Share = 0.25
     inner_threshold: Share = 0.6
     edge_threshold: Share = 0.65
@@ -35,3 +31,8 @@ class Defense(Settings):
         if self.views == "pairs" and self.lines > MAX_PAIR_LINES:
             raise ValueError(f"views: pairs takes at most {MAX_PAIR_LINES} lines")
         return self
+
+    def settled(self, detectors_depth: float) -> Self:
+        """With no setting left to the detector."""
+        usual = detectors_depth if self.views == "crop" else 1.0
+        return self.model_copy(update={"depth": float(self.depth or usual)})

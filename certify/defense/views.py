@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
@@ -62,7 +61,7 @@ class ViewBoxes:
 
 def plan_views(width: int, height: int, defense: Defense, grids: tuple[Grid, Grid] | None) -> Views:
     """The views of an image. They follow from its size, never from its content."""
-    halves = []
+    found = []
     for axis, length in enumerate((width, height) if defense.views != "none" else ()):
         if defense.views == "mask":
             step = math.ceil(length / (defense.lines + 1))
@@ -72,11 +71,26 @@ def plan_views(width: int, height: int, defense: Defense, grids: tuple[Grid, Gri
         else:
             cuts = np.rint(np.linspace(0, length, defense.lines + 2))
         inside = sorted({int(cut) for cut in cuts if 0 < cut < length})
-        for cut, side in product(inside, (axis, axis + 2)):
-            halves.append([0, 0, width, height])
-            halves[-1][side] = cut
-    rects = np.array(halves, np.int64).reshape(-1, 4)
+        reach = (defense.depth or 1) * max(width, height)
+        for start, end in _spans([0, *inside, length], reach):
+            rect = [0, 0, width, height]
+            rect[axis], rect[axis + 2] = start, end
+            found.append(rect)
+    rects = np.array(found, np.int64).reshape(-1, 4)
     return Views(width, height, _intersections(rects) if defense.views == "pairs" else rects)
+
+
+def _spans(edges: list[int], reach: float) -> list[tuple[int, int]]:
+    """Each side of each cut, as far as the first edge that is `reach` away, or else the border.
+
+    Between even cuts, one's right side is another's left, and is run once.
+    """
+    least, spans = 0.99 * reach - 1, []  # allows for the rounding of sides and cuts
+    for cut in edges[1:-1]:
+        end = next((edge for edge in edges if edge > cut and edge - cut >= least), edges[-1])
+        start = next((edge for edge in edges[::-1] if edge < cut and cut - edge >= least), 0)
+        spans += [(cut, end), (start, cut)]
+    return list(dict.fromkeys(spans))
 
 
 def _intersections(rects: Ints) -> Ints:

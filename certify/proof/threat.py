@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self, get_args
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from certify.defense.settings import Settings
+from certify.settings import Settings
 from detectors.boxes import Boxes, Ints
 
 Location = Literal["far", "close", "over", "anywhere"]

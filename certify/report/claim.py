@@ -22,6 +22,8 @@ def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Ce
     pipeline = (
         "no masking" if defense.views == "none" else f"{defense.views} views, {defense.lines} lines"
     )
+    if defense.views != "none" and (defense.depth or 1) < 1:
+        pipeline += f", depth {defense.depth:g}"
     statement = (
         f"With {provenance.model} inside the defence ({pipeline}; {provenance.runtime}, "
         f"precision {provenance.precision}), "

@@ -31,6 +31,7 @@ _VERDICTS: dict[int, bool | None] = {CERTIFIED: True, NO_POSITION: None}
 def derive(
     evidence: Evidence, record: RunRecord, config: Config, classes: list[str] | None
 ) -> model.Report:
+    config = config.settled(record.view_depth)
     record.check_answers(config.defense)
     check_patch_fits(config, record.dataset)
     match = match_classes(record.dataset, record.names, config.class_map, classes)

@@ -12,7 +12,7 @@ from certify.errors import InputError
 from certify.proof.certificate import unwitnessed_positions
 from certify.proof.threat import parse_patch
 from certify.report.model import Box, ImageResult, ObjectResult, Report
-from certify.runs.collect import load_pixels
+from certify.runs.worker import load_pixels
 
 CARDS_A_GROUP = 6
 _THUMBNAIL = (480, 480)

@@ -9,13 +9,23 @@ import numpy as np
 
 from certify.errors import InputError
 from certify.proof.certificate import NO_POSITION
-from certify.proof.threat import LOCATIONS, Location, parse_patch
-from certify.report.model import REPORT_FILE, Certified, ObjectResult, Report, read_report
-from certify.report.policy import Policy, RequiredThreat
+from certify.proof.threat import LOCATIONS, Location
+from certify.report.comparable import check_comparable, check_covers, object_patch_sizes
+from certify.report.model import (
+    REPORT_FILE,
+    Certified,
+    GuardResult,
+    ObjectResult,
+    Report,
+    read_report,
+)
+from certify.report.policy import Policy
 from certify.report.seal import is_sealed
 from certify.report.text import percent
 from certify.runs.evidence import EVIDENCE_FILE, open_evidence
 from certify.runs.folder import ATTEMPT_FILE
+
+Slice = tuple[str, Certified, float]  # its name, its result and its floor
 
 
 @dataclass(frozen=True)
@@ -63,12 +73,12 @@ def evaluate(report: Report, policy: Policy, baseline: Report | None) -> list[Ch
     if report.data.uncounted and not policy.allow_subset:
         left_out = ", ".join(report.data.uncounted)
         raise InputError(f"the run does not count {left_out}; the policy needs allow_subset: true")
-    _check_covers(report, policy.threat, "the policy")
+    check_covers(report, policy.threat, "the policy")
     if baseline is None:
         if policy.max_drop:
             raise InputError("the policy sets max_drop, which needs --baseline")
         return list(_floors(report, policy))
-    _check_comparable(report, baseline)
+    check_comparable(report, baseline)
     return [*_floors(report, policy), *_drops(report, baseline, policy)]
 
 
@@ -90,10 +100,22 @@ def losses(report: Report, baseline: Report) -> list[Loss]:
 
 
 def _floors(report: Report, policy: Policy) -> Iterator[Check]:
-    slices = [
-        (f"certified {at}", report.certified[at], floor)
-        for at, floor in policy.min_certified.items()
-    ]
+    if policy.guard and policy.guard.max_false_alert_rate is not None:
+        yield _false_alerts(report, policy.guard.max_false_alert_rate, policy)
+    for name, rate, floor in (*_slices(report, policy), *_guard_slices(report, policy)):
+        yield _floor(name, rate.certified, rate.total, rate.interval[0], floor, policy)
+    if policy.min_precision is not None:
+        true, low = report.defended.true_boxes, report.defended.precision_interval[0]
+        boxes = true + report.defended.false_boxes
+        yield _floor("defended precision", true, boxes, low, policy.min_precision, policy)
+    if least := policy.min_objects:
+        objects = report.data.objects
+        yield Check("objects", str(objects), f"at least {least}", objects >= least)
+
+
+def _slices(report: Report, policy: Policy) -> Iterator[Slice]:
+    for at, floor in policy.min_certified.items():
+        yield f"certified {at}", report.certified[at], floor
     for group in policy.min_certified_by_group:
         # Otherwise a run could pass by leaving its weak classes out of the group.
         members = report.config.defense.class_groups.get(group, [])
@@ -102,59 +124,43 @@ def _floors(report: Report, policy: Policy) -> Iterator[Check]:
                 f"threat.class_groups must list {group!r} as the run has it: "
                 f"{', '.join(members) or 'no classes'}"
             )
-    tables = (
+    for kind, wanted, table in (
         ("class", policy.min_certified_by_class, report.by_class),
         ("group", policy.min_certified_by_group, report.by_group),
-    )
-    for kind, wanted, table in tables:
+    ):
         for name, floors in wanted.items():
             if name not in table:
                 raise InputError(
                     f"the run counts no object of the {kind} {name!r}; it has "
                     f"{', '.join(table) or 'none'}"
                 )
-            slices += [
-                (f"certified {at}, {name}", table[name][at], floor) for at, floor in floors.items()
-            ]
+            for at, floor in floors.items():
+                yield f"certified {at}, {name}", table[name][at], floor
     for patch, floors in policy.min_certified_by_patch.items():
-        slices += [
-            (f"certified {at} at {patch}", _withstanding(report, patch, at), floor)
-            for at, floor in floors.items()
-        ]
+        for at, floor in floors.items():
+            yield f"certified {at} at {patch}", _withstanding(report, patch, at), floor
+
+
+def _guard_slices(report: Report, policy: Policy) -> Iterator[Slice]:
     if policy.guard:
-        if not (guard := report.guard):
-            raise InputError("the policy has a guard section, but the run was made without --guard")
-        slices += [
-            (f"guard alone {at}", guard.alone[at], floor)
-            for at, floor in policy.guard.min_alone.items()
-        ]
-        slices += [
-            (f"combined {at}", guard.combined[at], floor)
-            for at, floor in policy.guard.min_combined.items()
-        ]
-        if (most := policy.guard.max_false_alert_rate) is not None:
-            cautious = policy.bound == "lower"
-            value = guard.false_alert_interval[1] if cautious else guard.false_alert_rate
-            counts = f"{guard.false_alerts}/{report.data.images}"
-            found = f"{'upper end ' * cautious}{percent(value)} ({counts})"
-            yield Check("false alerts", found, f"at most {most * 100:g}%", value <= most)
-    for name, rate, floor in slices:
-        yield _floor(name, rate.certified, rate.total, rate.interval[0], floor, policy)
-    if policy.min_precision is not None:
-        clean = report.defended
-        boxes = clean.true_boxes + clean.false_boxes
-        yield _floor(
-            "defended precision",
-            clean.true_boxes,
-            boxes,
-            clean.precision_interval[0],
-            policy.min_precision,
-            policy,
-        )
-    if least := policy.min_objects:
-        yield Check(
-            "objects", str(report.data.objects), f"at least {least}", report.data.objects >= least
-        )
+        guard = _guard_of(report)
+        for at, floor in policy.guard.min_alone.items():
+            yield f"guard alone {at}", guard.alone[at], floor
+        for at, floor in policy.guard.min_combined.items():
+            yield f"combined {at}", guard.combined[at], floor
+
+
+def _false_alerts(report: Report, most: float, policy: Policy) -> Check:
+    guard, cautious = _guard_of(report), policy.bound == "lower"
+    value = guard.false_alert_interval[1] if cautious else guard.false_alert_rate
+    found = f"{'upper end ' * cautious}{percent(value)} ({guard.false_alerts}/{report.data.images})"
+    return Check("false alerts", found, f"at most {most * 100:g}%", value <= most)
+
+
+def _guard_of(report: Report) -> GuardResult:
+    if not report.guard:
+        raise InputError("the policy has a guard section, but the run was made without --guard")
+    return report.guard
 
 
 def _withstanding(report: Report, patch: str, location: Location) -> Certified:
@@ -164,17 +170,9 @@ def _withstanding(report: Report, patch: str, location: Location) -> Certified:
     image = {entry.name: index for index, entry in enumerate(report.images)}
     verdicts = [
         NO_POSITION if (side := item.largest_patch[location]) is None else int(side >= max(size))
-        for item, size in zip(report.objects, _patch_sizes(report, patch), strict=True)
+        for item, size in zip(report.objects, object_patch_sizes(report, patch), strict=True)
     ]
     return rate(np.array(verdicts), np.array([image[item.image] for item in report.objects]))
-
-
-def _patch_sizes(report: Report, patch: str) -> list[tuple[int, int]]:
-    parsed, sizes = (
-        parse_patch(patch),
-        {image.name: (image.width, image.height) for image in report.images},
-    )
-    return [parsed.size(sizes[item.image], item.box) for item in report.objects]
 
 
 def _floor(name: str, hits: int, total: int, low: float, floor: float, policy: Policy) -> Check:
@@ -206,52 +204,3 @@ def _exact(rate: Certified, location: Location) -> Fraction:
     if not rate.total:
         raise InputError(f"drop in {location}: the run has nothing to count there")
     return Fraction(rate.certified, rate.total)
-
-
-def _check_covers(report: Report, required: RequiredThreat, asker: str) -> None:
-    if shortfall := next(_shortfalls(report, required), None):
-        raise InputError(f"the run's threat is weaker than {asker}'s: {shortfall}")
-
-
-def _shortfalls(report: Report, required: RequiredThreat) -> Iterator[str]:
-    threat, defense = report.config.threat, report.config.defense
-    for key, has, needs in (
-        ("patches", threat.patches, required.patches),
-        ("min_coverage", max(threat.min_coverage, threat.min_iou), required.min_coverage),
-        ("min_iou", threat.min_iou, required.min_iou),
-    ):
-        if has < needs:
-            yield f"{key} {has:g}, not {needs:g}"
-    if required.match_class or required.class_groups:
-        if not defense.match_class:
-            yield "it does not match classes"
-        for group, names in defense.class_groups.items():
-            if not any(set(names) <= set(wider) for wider in required.class_groups.values()):
-                yield f"it does not tell apart the classes of the group {group!r}"
-    if required.patch:
-        sizes = zip(
-            _patch_sizes(report, threat.patch), _patch_sizes(report, required.patch), strict=True
-        )
-        for (width, height), (wanted_width, wanted_height) in sizes:
-            if width < wanted_width or height < wanted_height:
-                yield f"a patch of {width}x{height} pixels, not {wanted_width}x{wanted_height}"
-
-
-def _check_comparable(report: Report, baseline: Report) -> None:
-    def data(side: Report) -> object:
-        hashes = side.provenance.hashes
-        return (
-            hashes.images,
-            hashes.labels,
-            sorted((item.image, item.name, item.box) for item in side.objects),
-        )
-
-    if data(report) != data(baseline):
-        raise InputError("the baseline has other images, labels or counted classes than the run")
-    was = baseline.config
-    threat = RequiredThreat(
-        **was.threat.model_dump(),
-        match_class=was.defense.match_class,
-        class_groups=was.defense.class_groups,
-    )
-    _check_covers(report, threat, "the baseline")

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from certify.config import FormatOne, Rate, find_settings
-from certify.defense.settings import Settings
+from certify.config import Rate, find_settings
 from certify.files import read_yaml, reading
 from certify.proof.threat import LOCATIONS, Location, Overlap, PatchCount, PatchText, parse_patch
+from certify.settings import FormatOne, Settings
 
 Rates = Annotated[dict[Location, Rate], Field(min_length=1)]
 

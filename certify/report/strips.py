@@ -12,7 +12,7 @@ from certify.errors import InputError
 from certify.report.attack_model import Attack, Scene, Trial
 from certify.report.gallery import as_jpeg
 from certify.report.model import ImageResult, ObjectResult, Report
-from certify.runs.collect import load_pixels
+from certify.runs.worker import load_pixels
 
 STRIPS = 4
 

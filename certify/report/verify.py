@@ -11,18 +11,18 @@ import numpy as np
 
 from certify.data.classes import match_classes
 from certify.defense.kinds import Kinds
-from certify.defense.passes import view_passes
-from certify.defense.views import ViewBoxes, Views, plan_views
+from certify.defense.passes import view_passes, views_for
+from certify.defense.views import ViewBoxes, Views
 from certify.errors import InputError
 from certify.proof.check import Case
 from certify.proof.check_guard import GuardCheck
 from certify.proof.threat import LOCATIONS, parse_patch
 from certify.report.audit import departures
 from certify.report.model import ObjectResult, Report, Witness
-from certify.runs.collect import load_pixels
 from certify.runs.evidence import Evidence
 from certify.runs.record import RunRecord
 from certify.runs.reload import reload_detector
+from certify.runs.worker import load_pixels
 from detectors.errors import blaming
 
 
@@ -55,8 +55,7 @@ class Verifier:
         for item in objects:
             sample, key = self._images[item.image]
             views = Views(sample.width, sample.height, np.array([w.view for w in item.witnesses]))
-            size = sample.width, sample.height
-            deployed = plan_views(*size, self._report.config.defense, detector.grid(*size))
+            deployed = views_for(detector, sample.width, sample.height, self._report.config.defense)
             if not {w.view for w in item.witnesses} <= set(map(tuple, deployed.rects.tolist())):
                 yield f"{item.described()}: the defence does not make its witnesses' views"
             pixels, case = load_pixels(sample, key), self._case(item)

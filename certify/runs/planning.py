@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from certify.config import Config
 from certify.data.classes import match_classes
 from certify.data.dataset import Dataset
 from certify.data.formats import AnyPath
-from certify.defense.guard.recipe import GuardIdentity
+from certify.defense.detector import GuardSource, as_guard, check_guarded
 from certify.defense.kinds import Kinds
 from certify.defense.passes import Floors
+from certify.defense.settings import Defense
 from certify.errors import InputError
 from certify.runs.record import RunRecord, check_patch_fits, guard_key, pipeline_key
+from certify.runs.worker import Runner, Setup, Worker
 from detectors.loading import Model, as_detector, load
 from detectors.protocol import Detector, Precision
 
@@ -38,27 +41,54 @@ def open_detector(model: Model, precision: Precision, device: str | None) -> Det
     return as_detector(model)
 
 
+@contextmanager
+def open_runner(
+    model: Model,
+    guard: GuardSource,
+    defense: Defense,
+    precision: Precision,
+    device: str | None,
+    ray: str | None,
+) -> Iterator[Runner]:
+    """The networks, loaded here or on the Ray cluster at that address."""
+    if ray is None:
+        watcher = as_guard(guard, defense, device)
+        yield Worker(open_detector(model, precision, device), watcher)
+        return
+    if not isinstance(model, str | os.PathLike) or not isinstance(guard, str | os.PathLike | None):
+        raise InputError("a cluster loads its own copies, so name the model and the guard")
+    check_guarded(guard, defense)
+    from certify.runs.cluster.connection import connected
+    from certify.runs.cluster.parcel import Parcel
+    from certify.runs.cluster.runner import Cluster
+
+    parcel = Parcel.pack(os.fspath(model), Path(guard) if guard else None, precision, device)
+    with connected(ray):
+        yield Cluster(parcel)
+
+
 def plan(
-    detector: Detector,
+    setup: Setup,
     dataset: Dataset,
     config: Config,
     *,
     available_images: int,
     limit: int | None,
     classes: Sequence[str] | None,
-    guard: GuardIdentity | None = None,
     pictures: bool = False,
 ) -> RunRecord:
-    match_classes(dataset, detector.names, config.class_map, as_list(classes))
-    Kinds(config.defense, detector.names)
+    config, guard = config.settled(setup.view_depth), setup.guard
+    match_classes(dataset, setup.names, config.class_map, as_list(classes))
+    Kinds(config.defense, setup.names)
     return RunRecord(
-        model=detector.source,
+        model=setup.source,
         working_folder=os.getcwd(),
-        names=detector.names,
-        identity=detector.identity,
+        names=setup.names,
+        identity=setup.identity,
+        view_depth=setup.view_depth,
         config=config,
         floors=Floors.under(config.defense),
-        pipeline=pipeline_key(detector.identity, detector.names, config.defense),
+        pipeline=pipeline_key(setup.identity, setup.names, config.defense),
         guard=guard,
         guard_key=guard_key(guard) if guard else "",
         dataset=dataset,

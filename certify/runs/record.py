@@ -27,6 +27,7 @@ class RunRecord(BaseModel):
     working_folder: str  # `model` may be relative to it
     names: list[str]
     identity: Identity
+    view_depth: float  # the detector's own, for a config that gives none
     config: Config
     floors: Floors
     pipeline: str
@@ -49,13 +50,13 @@ class RunRecord(BaseModel):
 
     def check_answers(self, defense: Defense) -> None:
         """Refuse a defence whose boxes this run's evidence does not hold."""
-        ran = self.config.defense
-        if (defense.views, defense.lines) != (ran.views, ran.lines):
-            raise InputError(
-                f"the evidence is for views: {ran.views} and lines: {ran.lines}, but the config "
-                f"means views: {defense.views} and lines: {defense.lines}. "
-                "Set those keys, or run again"
-            )
+        ran, asked = self.config.defense, defense.settled(self.view_depth)
+        for key in ("views", "lines", "depth"):
+            if (has := getattr(ran, key)) != (wants := getattr(asked, key)):
+                raise InputError(
+                    f"the evidence is for {key}: {has}, but the config means {key}: {wants}. "
+                    "Set that key, or run again"
+                )
         for key, floor in (
             ("base_threshold", self.floors.whole),
             ("inner_threshold", self.floors.view),
@@ -78,6 +79,7 @@ def pipeline_key(identity: Identity, names: list[str], defense: Defense) -> str:
             versions("pillow"),
             defense.views,
             defense.lines,
+            defense.depth,
             asdict(Floors.under(defense)),
         ]
     )

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from detectors.protocol import Pixels
 
+# Holds the cores that a cluster's worker may use. Ultralytics sets OMP_NUM_THREADS itself.
+CPUS_VARIABLE = "PATCHCERT_CPUS"
+
 Outputs = list[NDArray[np.float32]]  # of one input, without a batch axis
 Context = TypeVar("Context")
 Result = TypeVar("Result")

@@ -1,5 +1,6 @@
 """OpenVINO on the CPU: each core runs views of its own, which beats sharing every layer."""
 
+import os
 import sys
 import threading
 import warnings
@@ -10,7 +11,7 @@ from typing import Any
 
 from detectors.errors import ModelError
 from detectors.protocol import Pixels, Precision, versions
-from detectors.runtimes import Context, Outputs, Result
+from detectors.runtimes import CPUS_VARIABLE, Context, Outputs, Result
 
 # Importing OpenVINO reports to Intel, unless this module is missing.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -39,6 +40,9 @@ class OpenVino:
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
             "CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT,
         }
+        if cpus := os.environ.get(CPUS_VARIABLE):
+            # Pinned, every worker on a machine would take the same cores.
+            settings |= {"INFERENCE_NUM_THREADS": int(cpus), "ENABLE_CPU_PINNING": False}
         capabilities = core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision.upper() not in capabilities:
             raise ModelError(f"this CPU ({self.device}) cannot compute in {precision}")

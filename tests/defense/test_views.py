@@ -55,3 +55,16 @@ def test_a_crop_keeps_the_whole_images_scale_and_maps_back(size, stride):
             assert span.length == pytest.approx(length * gain, abs=1 + gain / 2)
             assert span.origin + span.before * span.scale == pytest.approx(start)
             assert span.length * span.scale == pytest.approx(length)
+
+
+@pytest.mark.parametrize("size", [(640, 480), (500, 375), (427, 640), (3840, 2160), (1242, 375)])
+def test_a_depth_keeps_both_sides_of_every_cut_for_fewer_pixels(size):
+    whole, strips = (
+        plan_views(*size, Defense(depth=depth), LETTERBOX.grid(*size)).rects for depth in (1, 0.4)
+    )
+    assert [set(side) for side in strips.T] == [set(side) for side in whole.T]
+    for side in range(4):
+        inner = strips[(strips[:, side % 2] > 0) & (strips[:, side % 2 + 2] < size[side % 2])]
+        assert inner[:, side % 2 + 2] - inner[:, side % 2] == pytest.approx(0.4 * max(size), abs=1)
+    areas = [(rects[:, 2:] - rects[:, :2]).prod(axis=1).sum() for rects in (strips, whole)]
+    assert areas[0] < 0.65 * areas[1]

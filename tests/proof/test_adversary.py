@@ -68,7 +68,7 @@ class AsFactory:
     names = ("a", "b", "kite")
 
     def __init__(self, adversary):
-        self.adversary = adversary
+        self.adversary, self._places = adversary, {}
 
     def __call__(self, images):
         # A view of a larger array would show the hidden pixels too.
@@ -81,11 +81,13 @@ class AsFactory:
         ]
 
     def _origin(self, image):
-        """A crop lies against one of two corners; most of its pixels say which."""
+        """A crop spans the image one way; most of its pixels say where it lies the other."""
         height, width = image.shape[:2]
-        same = (self.adversary.image[:height, :width] == image).sum()
-        other = (self.adversary.image[-height:, -width:] == image).sum()
-        return (0, 0) if same >= other else (SIZE[0] - width, SIZE[1] - height)
+        if (width, height) not in self._places:
+            windows = np.lib.stride_tricks.sliding_window_view(self.adversary.image, image.shape)
+            self._places[width, height] = windows[:, :, 0]
+        same = (self._places[width, height] == image).sum(axis=(2, 3, 4))
+        return np.unravel_index(same.argmax(), same.shape)[::-1]
 
 
 def as_yolo(adversary, letterbox):
@@ -212,6 +214,8 @@ TIGHT = {"tight_iou": 0.85, "tight_edge_threshold": 0.7}
         (6, {}, Letterbox(40, 40, None), {}),  # a fixed input
         (7, {"views": "mask"}, Letterbox(64, 64, 8), {}),
         (8, TIGHT, None, {"min_iou": 0.55}),
+        (13, {"depth": 0.4, "lines": 4}, None, {}),
+        (14, {"depth": 1}, Letterbox(64, 64, 8), {}),
         (12, {"rival_penalty": 1}, None, {}),
         (9, TIGHT, None, {"min_coverage": 0.3}),
         (10, {"class_groups": {"flying": ["a", "kite"]}}, None, {}),
@@ -317,6 +321,17 @@ def keep_only_a_clusters_best(patch):
     return {}, {"min_coverage": 0.35}
 
 
+def deploy_another_depth(patch):
+    patch.setattr(
+        deployed,
+        "run_passes",
+        lambda detector, image, defense: run_passes(
+            detector, image, defense.model_copy(update={"depth": 1})
+        ),
+    )
+    return {"depth": 0.3}, {}
+
+
 def deploy_a_higher_threshold(patch):
     stricter = Defense(inner_threshold=0.85, edge_threshold=0.85)
     patch.setattr(
@@ -374,6 +389,7 @@ def miss_by_one_pixel(patch):
         prune_across_classes,
         keep_only_a_clusters_best,
         deploy_a_higher_threshold,
+        deploy_another_depth,
         forget_that_pruning_shrinks,
         miss_by_one_pixel,
         prune_across_groups,

@@ -308,3 +308,19 @@ def test_a_users_own_report_is_not_overwritten(scenes, tmp_path):
     (tmp_path / "report.md").write_text("mine")
     with pytest.raises(InputError, match="would overwrite"):
         certify.run(FACTORY, scenes, out=tmp_path)
+
+
+def test_the_detectors_own_depth_is_recorded_and_deployed(scenes, tmp_path):
+    blocks, detector = counting()
+    detector.view_depth = 0.4
+    report = certify.run(detector, scenes, out=tmp_path)
+    an_image, blocks.calls = blocks.calls / 4, 0
+    assert report.config.defense.depth == 0.4 and an_image < PASSES_AN_IMAGE
+    assert certify.rederive(tmp_path, config="default") == report
+    with pytest.raises(InputError, match=r"the evidence is for depth: 0\.4"):
+        certify.rederive(tmp_path, config={"defense": {"depth": 1}})
+    detector.view_depth = 1  # as if a later release had another default
+    DefendedDetector(detector, tmp_path / "certified.yaml")(np.zeros((120, 160, 3), np.uint8))
+    assert blocks.calls == an_image
+    certify.run(detector, scenes, out=tmp_path)
+    assert blocks.calls == an_image + 4 * PASSES_AN_IMAGE

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import Field
 
-from certify.defense.settings import Settings
+from certify.settings import Settings
 from detectors.boxes import Boxes, Flags, Floats, Ints
 
 FULL = 2**16 - 1  # the highest score of a cell

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from certify.defense.guard.explainer import AlertRule, disc
-from certify.defense.settings import Settings
+from certify.settings import Settings
 
 NetworkName = Literal["tiles", "bagnet33"]
 

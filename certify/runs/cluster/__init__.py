@@ -1,0 +1,1 @@
+"""Spreading a run over a Ray cluster."""

@@ -1,0 +1,53 @@
+"""A model and a guard as they travel to a worker that shares no disk with the run."""
+
+import contextlib
+import os
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from certify.defense.detector import as_guard
+from certify.defense.settings import Defense
+from certify.files import reading, write_whole
+from certify.runs.worker import Worker
+from detectors.loading import load
+from detectors.model_files import Located, locate
+from detectors.protocol import Precision
+
+
+@dataclass(frozen=True)
+class Parcel:
+    source: str
+    model: Located
+    guard: Path | None
+    precision: Precision
+    device: str | None
+    working_folder: Path
+    contents: dict[Path, bytes]
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @staticmethod
+    def pack(model: str, guard: Path | None, precision: Precision, device: str | None) -> "Parcel":
+        located, contents = locate(model), {}
+        guard = Path(os.path.abspath(guard.expanduser())) if guard else None
+        for path in (*located.files, *filter(None, [guard])):
+            with reading(path):
+                contents[path] = path.read_bytes()
+        return Parcel(model, located, guard, precision, device, Path.cwd(), contents)
+
+    def unpack(self, root: Path) -> Worker:
+        """Files keep their places relative to each other and to the working folder."""
+
+        def here(path: Path) -> Path:
+            return root / path.relative_to(path.anchor)
+
+        for path, content in self.contents.items():
+            write_whole(here(path), content)
+        here(self.working_folder).mkdir(parents=True, exist_ok=True)
+        with contextlib.chdir(here(self.working_folder)):
+            detector = load(self.model.spec(here), self.precision, self.device)
+            guard = as_guard(here(self.guard), Defense(), self.device) if self.guard else None
+        detector.source = self.source
+        if guard:
+            guard.identity = guard.identity.model_copy(update={"source": str(self.guard)})
+        return Worker(detector, guard)

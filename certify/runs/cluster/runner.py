@@ -1,0 +1,129 @@
+"""Images as Ray tasks. Ray runs one again if its worker dies. Every reply says who gave it."""
+
+import math
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from certify import __version__
+from certify.errors import InputError, ModelError
+from certify.runs.cluster.connection import ray
+from certify.runs.cluster.parcel import Parcel
+from certify.runs.record import PIPELINE_REVISION
+from certify.runs.worker import Done, Job, Setup, Worker
+from detectors.protocol import versions
+from detectors.runtimes import CPUS_VARIABLE
+
+_MOST_CPUS_A_WORKER = 4  # each worker holds a copy of the model
+_RETRIES = 5
+_loaded: dict[str, tuple[Worker, tempfile.TemporaryDirectory[str]]] = {}  # in a worker's process
+
+
+class Reply(NamedTuple):
+    node: str
+    software: dict[str, object]
+    setup: Setup
+    done: Done | None
+
+
+class Cluster:
+    """The first worker's runtime is the run's. A result from any other is never stored."""
+
+    def __init__(self, parcel: Parcel) -> None:
+        resources, self._in_flight = _size_workers(parcel.device)
+        # Without max_calls, Ray starts a new process for every GPU task.
+        self._task = ray.remote(max_retries=_RETRIES, max_calls=0, **resources)(_serve)
+        self._name, self._parcel = parcel.name, ray.put(parcel)
+        first = _result(self._submit(None))
+        self.setup, self._first_node = first.setup, first.node
+        self._check(first)
+
+    def map(self, jobs: Iterable[Job]) -> Iterator[Done]:
+        running: list[Any] = []
+        waiting = iter(jobs)
+        try:
+            while True:
+                running += map(self._submit, islice(waiting, self._in_flight - len(running)))
+                if not running:
+                    return
+                (finished,), running = ray.wait(running)
+                self._check(reply := _result(finished))
+                assert reply.done
+                yield reply.done
+        finally:
+            for task in running:
+                ray.cancel(task)
+
+    def _submit(self, job: Job | None) -> Any:
+        # In a list, so that a worker fetches the parcel only if it has not yet loaded it.
+        return self._task.remote(self._name, [self._parcel], job)
+
+    def _check(self, reply: Reply) -> None:
+        for ours, theirs, other in (
+            (_software(), reply.software, "this machine"),
+            (_facts(self.setup), _facts(reply.setup), f"the one on {self._first_node}"),
+        ):
+            for key in sorted(ours.keys() | theirs.keys()):
+                if ours.get(key) != theirs.get(key):
+                    raise InputError(
+                        f"--ray: the worker on {reply.node} is refused. Its {key} is "
+                        f"{theirs.get(key)}, but {other} has {ours.get(key)}"
+                    )
+
+
+def _size_workers(device: str | None) -> tuple[dict[str, int], int]:
+    """What one worker takes, and how many tasks keep all of them busy."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if device not in (None, "cpu", "cuda"):
+        raise InputError("with --ray, --device is cpu or cuda; Ray chooses among the cards")
+    if device != "cpu" and (gpus := sum(int(node.get("GPU", 0)) for node in nodes)):
+        return {"num_gpus": 1, "num_cpus": 1}, 2 * gpus
+    cpus = [int(node.get("CPU", 0)) for node in nodes]
+    if device == "cuda" or not any(cpus):
+        raise InputError(f"--ray: the cluster has no {'GPU' if device == 'cuda' else 'CPU'}")
+    each = math.gcd(_MOST_CPUS_A_WORKER, *cpus)
+    return {"num_cpus": each}, 2 * sum(cpus) // each
+
+
+def _serve(name: str, parcel: list[Any], job: Job | None) -> Reply:
+    if name not in _loaded:
+        _loaded.clear()
+        os.environ[CPUS_VARIABLE] = str(
+            int(ray.get_runtime_context().get_assigned_resources()["CPU"])
+        )
+        folder = tempfile.TemporaryDirectory(prefix="patchcert-")
+        _loaded[name] = ray.get(parcel[0]).unpack(Path(folder.name).resolve()), folder
+    worker, _ = _loaded[name]
+    return Reply(
+        ray.util.get_node_ip_address(), _software(), worker.setup, worker.do(job) if job else None
+    )
+
+
+def _result(task: Any) -> Reply:
+    try:
+        reply: Reply = ray.get(task)
+    except ray.exceptions.RayError as error:
+        cause = getattr(error, "cause", None) or error
+        if isinstance(cause, InputError | ModelError):
+            raise cause from error
+        raise InputError(f"--ray: {str(cause).strip().splitlines()[-1][:400]}") from error
+    return reply
+
+
+def _software() -> dict[str, object]:
+    return {"patchcert": f"{__version__}, revision {PIPELINE_REVISION}", **versions("pillow")}
+
+
+def _facts(setup: Setup) -> dict[str, object]:
+    identity = asdict(setup.identity)
+    guard = setup.guard.runtime if setup.guard else None
+    return {
+        **identity.pop("libraries"),
+        **identity,
+        "list of classes": setup.names,
+        "guard's runtime": guard,
+    }

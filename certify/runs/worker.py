@@ -1,0 +1,129 @@
+"""What is done to one image, in this process or in a cluster's."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from certify.data.dataset import Sample
+from certify.data.images import ImageFile
+from certify.defense.guard.explainer import Objectness
+from certify.defense.guard.recipe import GuardIdentity
+from certify.defense.passes import Passes, run_passes, view_passes, whole_pass
+from certify.defense.settings import Defense
+from certify.errors import InputError, ModelError
+from detectors.boxes import area
+from detectors.errors import blaming
+from detectors.protocol import Detector, Identity, Pixels
+
+if TYPE_CHECKING:
+    from certify.defense.guard.guard import Guard
+
+_ROUNDING = 1e-3  # that a GPU may add from one call to the next
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a run's record says of the networks."""
+
+    source: str
+    names: list[str]
+    identity: Identity
+    view_depth: float
+    guard: GuardIdentity | None
+
+
+@dataclass(frozen=True)
+class Job:
+    sample: Sample
+    key: str
+    file: ImageFile
+    defense: Defense
+    wants_passes: bool = False
+    wants_objectness: bool = False
+    check_repeats: bool = False
+    stored: Passes | None = None  # to be compared with what the detector gives now
+
+
+@dataclass(frozen=True)
+class Done:
+    key: str
+    passes: Passes | None
+    objectness: Objectness | None
+    stale: bool
+
+
+class Runner(Protocol):
+    setup: Setup
+
+    def map(self, jobs: Iterable[Job]) -> Iterator[Done]:
+        """In any order."""
+
+
+class Worker:
+    def __init__(self, detector: Detector, guard: "Guard | None" = None) -> None:
+        self._detector, self._guard = detector, guard
+        self.setup = Setup(
+            detector.source,
+            detector.names,
+            detector.identity,
+            detector.view_depth,
+            guard.identity if guard else None,
+        )
+
+    def map(self, jobs: Iterable[Job]) -> Iterator[Done]:
+        return map(self.do, jobs)
+
+    def do(self, job: Job) -> Done:
+        pixels, passes = _decode(job.file, job.sample, job.key), None
+        if job.wants_passes:
+            with blaming(f"{self.setup.source} on {job.sample.path}"):
+                passes = run_passes(self._detector, pixels, job.defense)
+                _check_labels(passes, len(self.setup.names))
+            if job.check_repeats and not self._reproduces(pixels, passes, job.defense, _ROUNDING):
+                raise ModelError(
+                    f"{self.setup.source}: it gives other boxes for the same pixels a second time; "
+                    "no proof holds for a detector with dropout or a memory"
+                )
+        objectness = self._guard(pixels) if self._guard and job.wants_objectness else None
+        stale = job.stored is not None and not self._reproduces(pixels, job.stored, job.defense)
+        return Done(job.key, passes, objectness, stale)
+
+    def _reproduces(
+        self, image: Pixels, stored: Passes, defense: Defense, tolerance: float = 0
+    ) -> bool:
+        """Whether the whole image, and the largest and smallest views with boxes, give those."""
+        seen = stored.seen
+        with_boxes = np.unique(seen.view) if len(seen.view) else np.arange(len(seen.views))
+        by_size = with_boxes[np.argsort(area(seen.views.rects[with_boxes].astype(np.float64)))]
+        chosen = np.unique(np.concatenate([by_size[:1], by_size[-1:]]))
+        with blaming("checking that the detector repeats itself"):
+            again = view_passes(self._detector, image, seen.views.take(chosen), defense).found
+            whole = whole_pass(self._detector, image, defense)
+        before = seen.found.take(np.isin(seen.view, chosen))
+        return whole.equals(stored.whole, tolerance) and again.equals(before, tolerance)
+
+
+def load_pixels(sample: Sample, sha256: str) -> Pixels:
+    return _decode(ImageFile.read(Path(sample.path)), sample, sha256)
+
+
+def _decode(file: ImageFile, sample: Sample, sha256: str) -> Pixels:
+    """The very image that the hash stands for."""
+    if file.sha256 != sha256:
+        raise InputError(f"{sample.path}: the image has changed since the run read it")
+    pixels = file.decode()
+    if pixels.shape[:2] != (sample.height, sample.width):
+        raise InputError(
+            f"{sample.path}: it decodes to {pixels.shape[1]}x{pixels.shape[0]}, "
+            f"but its header says {sample.width}x{sample.height}"
+        )
+    return pixels
+
+
+def _check_labels(passes: Passes, classes: int) -> None:
+    labels = np.concatenate([passes.whole.labels, passes.seen.found.labels])
+    if len(unnamed := labels[(labels < 0) | (labels >= classes)]):
+        raise ModelError(f"it returned the label {unnamed[0]}, but `names` has {classes} entries")

@@ -1,0 +1,153 @@
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import certify
+from certify.report.model import read_report
+from certify.runs.cluster.parcel import Parcel
+from tests.support import scenes as blocks
+from tests.support.labelled import write
+from tests.support.scenes import make_scenes
+from tests.support.shared import ROOT, shared
+
+TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+# It needs a neighbour module, a file beside it and one in the working folder.
+FACTORY = """
+import os, pathlib, time
+from blocks import Blocks
+
+class Watched(Blocks):
+    def __call__(self, images):
+        if images[0].shape == (120, 160, 3) and "NODE" in os.environ:
+            note("image")
+            time.sleep(0.3)
+            lines = pathlib.Path(LOG).read_text().splitlines()
+            if DIES and len(lines) > 5 and not any("died" in line for line in lines):
+                note("died")
+                os.kill(os.getpid(), 9)
+        return super().__call__(images)
+
+def note(event):
+    with open(LOG, "a") as log:
+        print(event, os.environ["NODE"], os.getpid(), __file__, file=log)
+
+def make():
+    if "NODE" in os.environ:
+        note("loaded")
+    Watched.__qualname__ = RUNTIME
+    names = pathlib.Path(__file__).with_name("names.txt").read_text().split()
+    return Watched(names, float(pathlib.Path("confidence.txt").read_text()))
+"""
+
+
+@pytest.fixture(scope="module")
+def address():
+    command = [sys.executable, "-m", "tests.support.two_nodes"]
+    with subprocess.Popen(
+        command,
+        cwd=ROOT,
+        env=os.environ | TOKEN,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as nodes:
+        yield nodes.stdout.readline().strip()
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_scenes(tmp_path / "data", count=16)
+    write(tmp_path / "confidence.txt", "0.9")
+    write(tmp_path / "model/names.txt", "red green blue")
+    shutil.copy(blocks.__file__, "model/blocks.py")
+
+    def factory(dies=False, runtime="'same'"):
+        settings = f"import os\nLOG, DIES, RUNTIME = {str(tmp_path / 'log')!r}, {dies}, {runtime}"
+        write(tmp_path / "model/mine.py", settings + FACTORY)
+        return "model/mine.py:make"
+
+    return factory
+
+
+def on_cluster(model, data, address, *options):
+    """In a process of its own, since joining Ray takes over its signals."""
+    command = [
+        sys.executable,
+        "-m",
+        "certify",
+        "run",
+        model,
+        data,
+        "--ray",
+        address,
+        "--out",
+        "spread",
+        *options,
+    ]
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if address != "local" else {}
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=200, env=os.environ | TOKEN | loopback
+    )
+
+
+def test_two_nodes_give_one_processs_verdicts_though_a_worker_is_killed(address, project, tmp_path):
+    model = project(dies=True)
+    done = on_cluster(model, "data/labels.json", address)
+    assert done.returncode == 0, done.stderr
+    spread, single = (
+        read_report(Path("spread")),
+        certify.run(model, "data/labels.json", out="single"),
+    )
+    assert spread.objects == single.objects and spread.certified.far.certified
+    assert spread.provenance.hashes == single.provenance.hashes
+    events = [line.split() for line in Path("log").read_text().splitlines()]
+    assert {node for event, node, *_ in events if event == "image"} == {"first", "second"}
+    assert "died" in {event for event, *_ in events}
+    assert set(Counter(pid for event, _, pid, _ in events if event == "loaded").values()) == {1}
+    assert not any(Path(file).is_relative_to(tmp_path) for *_, file in events)
+
+
+def test_a_worker_with_another_runtime_is_refused(address, project, cli):
+    done = on_cluster(project(runtime="os.environ.get('NODE', '')"), "data/labels.json", address)
+    assert done.returncode == 2 and "is refused. Its runtime is python" in done.stderr
+    assert cli("gate", "spread", "--policy", "policy").code == 2
+
+
+def test_a_workers_error_is_one_message(address, project):
+    path = Path("data/scene01.png")
+    path.write_bytes(path.read_bytes()[:5000])
+    done = on_cluster(project(), "data/labels.json", address)
+    assert done.returncode == 2 and "scene01.png" in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_a_local_cluster_runs_yolo(tmp_path, monkeypatch, yolov8n):
+    monkeypatch.chdir(tmp_path)
+    data = shared("data/coco/annotations/instances_tune.json")
+    done = on_cluster(yolov8n.source, data, "local", "--limit", "2", "--device", "cpu")
+    assert done.returncode == 0, done.stderr
+    spread, single = read_report(Path("spread")), certify.run(yolov8n, data, limit=2, out="single")
+    assert spread.certified == single.certified and spread.certified.far.certified
+    assert spread.provenance.model == yolov8n.source
+
+
+def test_only_a_factorys_own_files_travel(project, tmp_path):
+    model = project()
+    write(tmp_path / ".secrets/token", "x")
+    Path("model/mine.py").write_text(
+        "open('.secrets/token').close()\n" + Path("model/mine.py").read_text()
+    )
+    names = {path.name for path in Parcel.pack(model, None, "fp32", None).contents}
+    assert names == {"mine.py", "blocks.py", "names.txt", "confidence.txt"}
+
+
+@pytest.mark.parametrize(("given", "cause"), [("127.0.0.1:1", "refused"), ("head", "HOST:PORT")])
+def test_a_wrong_address_is_refused_at_once(cli, project, given, cause):
+    outcome = cli("run", project(), "data/labels.json", "--ray", given)
+    assert outcome.code == 2 and cause in outcome.err
