@@ -35,8 +35,8 @@ class HuggingFace(Detector):
 
     def __init__(self, source: str, precision: Precision, device: str | None) -> None:
         self._device = choose_device(device)
-        self.model, self.processor = _read(source)
-        self.model.to(self._device).eval().requires_grad_(False)
+        self.model, self.processor = read_pretrained(source)
+        self.model.to(self._device, memory_format=torch.channels_last).eval().requires_grad_(False)
         labels = self.model.config.id2label
         self.names = [str(labels.get(label, "N/A")) for label in range(max(labels) + 1)]
         size = dict(self.processor.size)
@@ -98,7 +98,7 @@ class HuggingFace(Detector):
         )
 
 
-def _read(source: str) -> tuple[Any, Any]:
+def read_pretrained(source: str) -> tuple[Any, Any]:
     folder = Path(source).expanduser()
     if folder.is_dir():
         source = str(folder)

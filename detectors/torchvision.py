@@ -1,5 +1,6 @@
 """torchvision's Faster R-CNN and its other detectors."""
 
+import math
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -30,7 +31,9 @@ class Torchvision(Detector):
         self._device = choose_device(device)
         self.names = names
         self._lock = threading.Lock()  # each crop sets the size on the one shared transform
-        self.model = model.to(self._device).eval().requires_grad_(False)
+        self.model = model.to(self._device, memory_format=torch.channels_last)
+        model.eval().requires_grad_(False)
+        self._proposals = model.rpn.post_nms_top_n() if hasattr(model, "rpn") else 0
         self._fixed_size = model.transform.fixed_size
         epsilons = sorted({layer.eps for layer in model.modules() if hasattr(layer, "eps")})
         sides = self._fixed_size or (model.transform.min_size[-1], model.transform.max_size)
@@ -62,6 +65,10 @@ class Torchvision(Detector):
         gain = min(transform.min_size[-1] / min(sides), transform.max_size / max(sides))
         at_whole_scale = max(int(crop.width * gain), 1), max(int(crop.height * gain), 1)
         transform.fixed_size = self._fixed_size or at_whole_scale
+        if self._proposals:
+            # As dense as on the whole image. The box head takes the same time for each.
+            share = crop.width * crop.height / (crop.image_width * crop.image_height)
+            self.model.rpn._post_nms_top_n["testing"] = math.ceil(self._proposals * max(share, 0.1))
         (found,) = self.model([crop.planes.to(self._device) / 255])
         boxes = Detections.of(found["boxes"], found["scores"], found["labels"])
         return boxes.moved(crop.left, crop.top), found["scores"]

@@ -17,7 +17,7 @@ from certify.proof.threat import parse_patch
 from detectors.protocol import Identity, versions
 
 # Raise this with any change to how views are planned, cut or decoded, to retire old evidence.
-PIPELINE_REVISION = 1
+PIPELINE_REVISION = 2
 
 
 class RunRecord(BaseModel):
