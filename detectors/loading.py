@@ -34,6 +34,10 @@ def as_detector(model: Model) -> Detector:
     return model if isinstance(model, Detector) else Wrapped(model)
 
 
+def is_yolo(spec: str) -> bool:
+    return spec.lower().endswith(".pt") or bool(re.fullmatch(r"yolo[\w-]+", spec))
+
+
 def _load(spec: str, precision: Precision, device: str | None) -> Detector:
     if precision not in get_args(Precision):
         raise ModelError(f"precision {precision!r} is not fp32, bf16 or fp16")
@@ -54,7 +58,7 @@ def _load(spec: str, precision: Precision, device: str | None) -> Detector:
         from detectors.yolo.onnx import load_onnx
 
         return load_onnx(path, precision, device)
-    if path.suffix.lower() == ".pt" or re.fullmatch(r"yolo[\w-]+", spec):
+    if is_yolo(spec):
         from detectors.yolo.checkpoint import load_checkpoint
 
         return load_checkpoint(path, precision, device)

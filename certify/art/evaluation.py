@@ -6,14 +6,15 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor
+from torch.nn.functional import interpolate
 
-from certify.art.attacks.gradient import fgsm, noise, pgd
+from certify.art.attacks.gradient import fgsm, noise, pgd, shifted
 from certify.art.attacks.patch import PatchAttack
 from certify.art.attacks.query import query_attack
 from certify.art.classifier import Classifier, is_right
 from certify.art.cnn import with_gradients
 from certify.art.folders import Collection
-from certify.art.pixels import read_images, resized
+from certify.art.pixels import read_images
 from certify.art.recipe import Variant
 from certify.art.sample import draw_sample
 from certify.errors import InputError
@@ -95,15 +96,19 @@ def evaluate(
         model.description.side,
     )
     source, rng = source or model, np.random.default_rng(seed)
+    _check_source(model, source, attack)
     as_source = source.description.task.labels(collection)
     source_labels = torch.tensor([as_source[name] for name in sample.folders])
     clean, right = torch.zeros(2, len(sample.paths), dtype=torch.bool)
     for rows, images in sample.batches(side, progress):
         right[rows] = clean[rows] = is_right(model, images, sample.labels[rows])
         if attack:
-            if source.description.side != side:
-                images = read_images(sample.paths[rows], source.description.side)
-            attacked = resized(attack(source, images, source_labels[rows], rng), side)
+            if source.description.side == side:
+                attacked = attack(source, images, source_labels[rows], rng)
+            else:  # only the change is resized, so it stays within epsilon
+                seen = read_images(sample.paths[rows], source.description.side)
+                change = attack(source, seen, source_labels[rows], rng).float() - seen
+                attacked = shifted(images, interpolate(change, side, mode="nearest-exact"))
             right[rows] = is_right(model, attacked, sample.labels[rows])
     return Evaluation(
         images=len(right),
@@ -120,3 +125,14 @@ def evaluate(
             if (own := sample.labels == label).any()
         },
     )
+
+
+def _check_source(model: Classifier, source: Classifier, attack: Attack | None) -> None:
+    ours, theirs = model.description, source.description
+    if theirs.task.positive not in (None, ours.task.positive):
+        raise InputError(
+            f"--source tells only {theirs.task.positive!r} from the rest, "
+            "and MODEL has another task"
+        )
+    if attack and attack.name == "patch" and ours.side != theirs.side:
+        raise InputError(f"a patch made at {theirs.side} px does not fit a model of {ours.side} px")

@@ -79,4 +79,5 @@ def labelled(
     rng, folders = Random(seed), defaultdict(list)
     for name, paths in collection.by_class.items():
         folders[labels[name]].append([(p, labels[name]) for p in rng.sample(paths, len(paths))])
-    return evenly(evenly(groups) for groups in folders.values())[:limit]
+    by_label = [evenly(rng.sample(groups, len(groups))) for groups in folders.values()]
+    return evenly(rng.sample(by_label, len(by_label)))[:limit]

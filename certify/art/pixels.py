@@ -35,13 +35,6 @@ def to_pixels(planes: Tensor) -> Pixels:
     return planes.detach().round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
 
 
-def resized(images: Tensor, side: int) -> Tensor:
-    """As if each had been saved, and read for a model of this side."""
-    if images.shape[-1] == side:
-        return images
-    return torch.stack([squared(to_pixels(image), side) for image in images])
-
-
 def read_image(path: Path, side: int) -> Tensor:
     return squared(ImageFile.read(path).decode(), side)
 

@@ -20,7 +20,7 @@ class Recipe(Settings):
     format: FormatOne = 1
     side: Side
     epochs: Count
-    batch: Annotated[int, Field(ge=2)]
+    batch: Annotated[int, Field(ge=4)]  # batches are split evenly, and batch norm needs two
     optimiser: Literal["sgd", "adamw"]
     learning_rate: Annotated[float, Field(gt=0)]
     decay: Share | None

@@ -21,6 +21,11 @@ class Sample:
     folders: Sequence[str]
     labels: Tensor
 
+    @property
+    def described(self) -> str:
+        present, known = len(self.labels.unique()), len(self.task.classes)
+        return f"{len(self.paths)} images" + f" ({present} of {known} classes)" * (present < known)
+
     def batches(self, side: int, progress: Progress = unwatched) -> Iterator[tuple[slice, Tensor]]:
         done = 0
         for images in read_batches(self.paths, side):

@@ -78,11 +78,16 @@ def run_study(
             f"both classifiers see the same images, so the recipe's side must be {SIDE}"
         )
     training, tests = _collections(data, second)
+    for test in tests:
+        check_outside(out, test.folder)
+    names = [test.folder.name for test in tests]
+    if len(set(names)) < len(names):
+        names = [str(test.folder) for test in tests]
     tasks = [Task.of(training, medium) for medium in media or training.by_class]
     samples = [
-        (test.folder.name, draw_sample(test, task, plan.limit, plan.seed))
+        (name, draw_sample(test, task, plan.limit, plan.seed))
         for task in tasks
-        for test in tests
+        for name, test in zip(names, tests, strict=True)
     ]
     content = digest(
         {
@@ -105,9 +110,8 @@ def run_study(
             rows += _rows(
                 name, sample, *models, plan, stages(f"images attacked ({medium}, {name})")
             )
-    order = [test.folder.name for test in tests]
     return Study(
-        queries=plan.queries, rows=sorted(rows, key=lambda row: order.index(row.collection))
+        queries=plan.queries, rows=sorted(rows, key=lambda row: names.index(row.collection))
     )
 
 
@@ -116,6 +120,8 @@ def _collections(data: Path, second: Path | None) -> tuple[Collection, list[Coll
         raise InputError(f"{data}: a study needs train and val folders, each of class folders")
     training, validation = (read_collection(data, None, usual) for usual in (TRAINING, VALIDATION))
     others = [path for path in splits.values() if path not in (training.folder, validation.folder)]
+    if second and second.resolve() == validation.folder.resolve():
+        raise InputError(f"{second}: --second is the validation split itself")
     return training, [validation, *map(Collection.read, [second] if second else others)]
 
 

@@ -1,6 +1,7 @@
 """Deriving a report from the evidence. No model runs here."""
 
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
@@ -142,6 +143,11 @@ def _objects(
             at: _VERDICTS.get(v, False) for at, v in zip(LOCATIONS, verdicts.tolist(), strict=True)
         }
 
+    @cache  # most objects have the same
+    def sides(*by_place: int) -> model.ByLocation[int | None]:
+        known = (None if side == NO_POSITION else side for side in by_place)
+        return model.ByLocation[int | None](**dict(zip(LOCATIONS, known, strict=True)))
+
     return [
         model.ObjectResult.model_validate(
             {
@@ -150,10 +156,7 @@ def _objects(
                 "class": found.name[row],
                 "box": found.cover.objects[row].tolist(),
                 "found_clean": found.found_clean[row],
-                "largest_patch": {
-                    at: None if side == NO_POSITION else side
-                    for at, side in zip(LOCATIONS, largest[row].tolist(), strict=True)
-                },
+                "largest_patch": sides(*largest[row].tolist()),
                 "witnesses": [
                     dict(zip(model.Witness.model_fields, w, strict=True))
                     for w in found.witnesses[row]

@@ -58,13 +58,12 @@ def open_runner(
     if not isinstance(model, str | os.PathLike) or not isinstance(guard, str | os.PathLike | None):
         raise InputError("a cluster loads its own copies, so name the model and the guard")
     check_guarded(guard, defense)
-    from certify.runs.cluster.connection import connected
-    from certify.runs.cluster.parcel import Parcel
-    from certify.runs.cluster.runner import Cluster
+    from certify.runs.cluster.runner import on_cluster
 
-    parcel = Parcel.pack(os.fspath(model), Path(guard) if guard else None, precision, device)
-    with connected(ray):
-        yield Cluster(parcel)
+    with on_cluster(
+        ray, os.fspath(model), Path(guard) if guard else None, precision, device
+    ) as runner:
+        yield runner
 
 
 def plan(

@@ -91,6 +91,12 @@ class Worker:
         stale = job.stored is not None and not self._reproduces(pixels, job.stored, job.defense)
         return Done(job.key, passes, objectness, stale)
 
+    def agrees(self, job: Job, passes: Passes) -> bool:
+        """With another worker's passes, but for rounding."""
+        return self._reproduces(
+            _decode(job.file, job.sample, job.key), passes, job.defense, _ROUNDING
+        )
+
     def _reproduces(
         self, image: Pixels, stored: Passes, defense: Defense, tolerance: float = 0
     ) -> bool:

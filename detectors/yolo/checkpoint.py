@@ -55,7 +55,7 @@ def read_model(path: Path) -> tuple[Any, str]:
     """The network as Ultralytics' `predict` would run it, and the hash of its file."""
     with tempfile.TemporaryDirectory() as folder:
         # A private copy is sure to be what was hashed, and Ultralytics rewrites some file names.
-        copy = shutil.copyfile(_find(path), Path(folder, "weights.pt"))
+        copy = shutil.copyfile(find_weights(path), Path(folder, "weights.pt"))
         weights = hashlib.sha256(copy.read_bytes()).hexdigest()
         try:
             model, _ = tasks.load_checkpoint(copy)
@@ -78,7 +78,7 @@ def read_model(path: Path) -> tuple[Any, str]:
     return model.fuse(verbose=False).requires_grad_(False), weights
 
 
-def _find(path: Path) -> Path:
+def find_weights(path: Path) -> Path:
     if path.is_file():
         return path
     name = str(path if path.suffix else path.with_suffix(".pt"))

@@ -3,9 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
-from tests.support.gallery import CLASSES
+from certify.art.evaluation import Attack, evaluate
+from certify.art.folders import Collection
+from certify.art.task import Task
+from tests.support.gallery import CLASSES, Scripted
 from tests.support.labelled import write
 
 
@@ -35,6 +39,17 @@ def test_an_attack_is_carried_to_a_model_of_another_size_and_task(
     result = json.loads(cli("art", "evaluate", brain_file, gallery, *arguments).out)
     assert result["images"] == 8 and result["attack"] == {"name": "fgsm", "epsilon": 64}
     assert result["accuracy"] < result["clean_accuracy"] == 1
+
+
+def test_resizing_for_a_source_is_not_taken_for_an_attack(gallery):
+    shown, collection = [], Collection.read(gallery / "val")
+    model, source = (
+        Scripted(lambda x: shown.append(x) or torch.zeros(len(x), 3), side) for side in (32, 16)
+    )
+    model.description = model.description.model_copy(update={"task": Task.of(collection, None)})
+    source.description = source.description.model_copy(update={"task": model.description.task})
+    evaluate(model, collection, Attack.named("noise", epsilon=2), source)
+    assert (shown[1].int() - shown[0]).abs().max() == 2
 
 
 def test_the_patch_attack_draws_its_map(cli, cnn_file, gallery):
@@ -136,6 +151,7 @@ def test_a_study_is_written_and_its_models_are_reused(cli, gallery, tmp_path):
         ("evaluate {brain} {data} --attack fgsm", "no gradients"),
         ("evaluate {cnn} {data} --epsilon 4", "need --attack"),
         ("evaluate {cnn} {data} --attack patch --epsilon 4", "--epsilon does not apply"),
+        ("evaluate {cnn} {data} --attack query --source {brain}", "another task"),
         ("evaluate own.yaml {data}", "not a classifier"),
         ("classify {cnn} missing.png", "missing.png: No such file"),
         ("classify {cnn} {data} --defense patchcleanser", "go together"),

@@ -49,6 +49,12 @@ def test_a_limit_is_even_across_the_classes(gallery, positive, counts):
     assert len(set(sample)) == 12
 
 
+def test_a_limit_below_the_number_of_classes_favours_none(gallery):
+    collection = Collection.read(gallery / "train")
+    labels = Task.of(collection, None).labels(collection)
+    assert {labelled(collection, labels, 1, seed)[0][1] for seed in range(20)} == {0, 1, 2}
+
+
 def test_classes_match_by_name_and_not_by_place(cli, cnn_file, gallery, tmp_path):
     shutil.copytree(gallery / "val/stripes", tmp_path / "Stripes")
     result = json.loads(cli("art", "evaluate", cnn_file, tmp_path, "--json").out)

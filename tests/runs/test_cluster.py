@@ -42,7 +42,7 @@ def make():
         note("loaded")
     Watched.__qualname__ = RUNTIME
     names = pathlib.Path(__file__).with_name("names.txt").read_text().split()
-    return Watched(names, float(pathlib.Path("confidence.txt").read_text()))
+    return Watched(names, float(pathlib.Path("confidence.txt").read_text()) - DRIFT)
 """
 
 
@@ -68,8 +68,9 @@ def project(tmp_path, monkeypatch):
     write(tmp_path / "model/names.txt", "red green blue")
     shutil.copy(blocks.__file__, "model/blocks.py")
 
-    def factory(dies=False, runtime="'same'"):
-        settings = f"import os\nLOG, DIES, RUNTIME = {str(tmp_path / 'log')!r}, {dies}, {runtime}"
+    def factory(dies=False, runtime="'same'", drift=0):
+        values = f"{str(tmp_path / 'log')!r}, {dies}, {runtime}, {drift}"
+        settings = f"import os\nLOG, DIES, RUNTIME, DRIFT = {values}"
         write(tmp_path / "model/mine.py", settings + FACTORY)
         return "model/mine.py:make"
 
@@ -114,10 +115,27 @@ def test_two_nodes_give_one_processs_verdicts_though_a_worker_is_killed(address,
     assert not any(Path(file).is_relative_to(tmp_path) for *_, file in events)
 
 
-def test_a_worker_with_another_runtime_is_refused(address, project, cli):
-    done = on_cluster(project(runtime="os.environ.get('NODE', '')"), "data/labels.json", address)
-    assert done.returncode == 2 and "is refused. Its runtime is python" in done.stderr
+@pytest.mark.parametrize(
+    ("difference", "cause"),
+    [
+        (
+            {"runtime": "os.environ.get('NODE') == 'second' and 'other' or 'same'"},
+            "the runtime python",
+        ),
+        ({"drift": "0.1 * (os.environ.get('NODE') == 'second')"}, "gives other boxes"),
+    ],
+)
+def test_a_worker_that_differs_is_refused(address, project, cli, difference, cause):
+    done = on_cluster(project(**difference), "data/labels.json", address)
+    assert done.returncode == 2 and "is refused" in done.stderr and cause in done.stderr
     assert cli("gate", "spread", "--policy", "policy").code == 2
+
+
+def test_a_hidden_file_stays_here_and_a_model_that_needs_it_is_refused(address, project, tmp_path):
+    write(tmp_path / ".calibration", "0.5")
+    model = project(drift="os.path.exists('.calibration') and float(open('.calibration').read())")
+    done = on_cluster(model, "data/labels.json", address)
+    assert done.returncode == 2 and "factory's files" in done.stderr
 
 
 def test_a_workers_error_is_one_message(address, project):
@@ -137,14 +155,32 @@ def test_a_local_cluster_runs_yolo(tmp_path, monkeypatch, yolov8n):
     assert spread.provenance.model == yolov8n.source
 
 
-def test_only_a_factorys_own_files_travel(project, tmp_path):
-    model = project()
-    write(tmp_path / ".secrets/token", "x")
-    Path("model/mine.py").write_text(
-        "open('.secrets/token').close()\n" + Path("model/mine.py").read_text()
-    )
-    names = {path.name for path in Parcel.pack(model, None, "fp32", None).contents}
-    assert names == {"mine.py", "blocks.py", "names.txt", "confidence.txt"}
+@pytest.mark.parametrize(
+    ("spec", "sent"),
+    [
+        ("yolov8n", {"yolov8n.pt"}),
+        ("m.onnx", {"m.onnx", "m.onnx.data"}),
+        ("torchvision:ssd300_vgg16@m.pt", {"m.pt", "m.names"}),
+        ("torchvision:ssd300_vgg16", set()),
+        ("hf:yolov8n", {"config.json", "preprocessor_config.json", "model.safetensors"}),
+        ("hf:someone/detr", set()),
+    ],
+)
+def test_a_models_own_files_travel_and_no_others(spec, sent, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("yolov8n.pt", "m.onnx", "m.onnx.data", "m.pt"):
+        write(tmp_path / name, "x")
+    if spec.startswith("torchvision"):
+        write(tmp_path / "m.names", "x")
+    for name in (
+        "config.json",
+        "preprocessor_config.json",
+        "model.safetensors",
+        ".env",
+        "optimizer.pt",
+    ):
+        write(tmp_path / "yolov8n" / name, "x")
+    assert {path.name for path in Parcel.pack(spec, None, None, "fp32", None).contents} == sent
 
 
 @pytest.mark.parametrize(("given", "cause"), [("127.0.0.1:1", "refused"), ("head", "HOST:PORT")])

@@ -29,9 +29,17 @@ class Cortex:
     def __init__(self, images: NDArray[np.uint8], programs_kept: int = 1) -> None:
         """`images` is (n, height, width, 3), RGB."""
         starts = range(0, len(images), _IMAGES_AT_ONCE)
-        self._planes = [_planes(images[start : start + _IMAGES_AT_ONCE]) for start in starts]
-        self._conspicuity = lru_cache(4 * programs_kept)(self._conspicuity_of)
-        self._mental = lru_cache(16 * programs_kept)(self._mental_of)
+        parts = [_planes(images[start : start + _IMAGES_AT_ONCE]) for start in starts]
+
+        @lru_cache(4 * programs_kept)
+        def conspicuity(visual: Tree) -> Maps:
+            return np.concatenate([each(_conspicuity)(run(visual, part)) for part in parts])
+
+        @lru_cache(16 * programs_kept)
+        def mental_map(visual: Tree, mental: Tree) -> Maps:
+            return run(mental, {"Map": conspicuity(visual)})
+
+        self._mental = mental_map
 
     def describe(self, program: Program) -> Maps:
         """(n, 200): each mental map's largest values. Pooled, the brightest map would take all."""
@@ -41,12 +49,6 @@ class Cortex:
         ]
         ranked = np.sort(np.stack(maps, axis=1).reshape(len(maps[0]), len(maps), -1))
         return np.asarray(ranked[..., : -_VALUES_A_MAP - 1 : -1].reshape(-1, DESCRIPTOR_LENGTH))
-
-    def _conspicuity_of(self, visual: Tree) -> Maps:
-        return np.concatenate([each(_conspicuity)(run(visual, part)) for part in self._planes])
-
-    def _mental_of(self, visual: Tree, mental: Tree) -> Maps:
-        return run(mental, {"Map": self._conspicuity(visual)})
 
 
 def run(tree: Tree, planes: Mapping[str, Maps]) -> Maps:

@@ -37,6 +37,7 @@ class Certification(BaseModel):
     patch: str
     masks: int
     images: int
+    classes: list[str]  # those that have images
     plain_accuracy: float
     minority_reports: Rates
     patchcleanser: Rates
@@ -76,6 +77,7 @@ def certify_sample(
         patch=str(patch),
         masks=masks,
         images=len(verdicts),
+        classes=sorted({each.label for each in verdicts}),
         plain_accuracy=share("plain_right"),
         minority_reports=rates("minority_reports"),
         patchcleanser=rates("patchcleanser"),

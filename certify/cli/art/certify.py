@@ -40,7 +40,7 @@ def certify(
         ("PatchCleanser", "right", result.patchcleanser),
     )
     show_table(
-        f"Balanced accuracy on {result.images} images, one patch of {result.patch}",
+        f"Balanced accuracy on {sample.described} of {collection.folder}",
         ("defence", "clean", "certified", "promise"),
         [
             ("none", percent(result.plain_accuracy), "", ""),
@@ -51,7 +51,9 @@ def certify(
         ],
     )
     say(
-        "This holds for `certify art classify --defense`, with the same --patch and --masks. "
-        "It says nothing of the undefended model.",
+        "This holds for one "
+        f"{'square ' * result.patch.endswith('%')}patch of {result.patch} in the "
+        f"decoded image, and for `certify art classify --defense` with that --patch and --masks "
+        f"{masks}. It says nothing of the undefended model.",
         "dim",
     )

@@ -45,7 +45,7 @@ def evaluate(
     """Measure balanced accuracy, clean or under an attack."""
     from certify.art import evaluation
     from certify.art.folders import VALIDATION, read_collection
-    from certify.art.model_file import load_model
+    from certify.art.model_file import check_outside, load_model
     from certify.cli.progress import progress_bars
     from certify.errors import InputError
     from certify.report.terminal import say, show_table
@@ -62,6 +62,8 @@ def evaluate(
         raise InputError("an attack's options need --attack")
     if map_file and (attack != "patch" or map_file.suffix not in (".png", ".svg")):
         raise InputError("--map is a .png or .svg file, and needs --attack patch")
+    if map_file:
+        check_outside(map_file, data)
     chosen = evaluation.Attack.named(attack, **given) if attack else None
     collection, classifier = read_collection(data, split, VALIDATION), load_model(model, device)
     attacked = load_model(source, device) if source else classifier
@@ -101,7 +103,11 @@ def evaluate(
         ("class", "images", "right", "under attack")[:columns],
         (row[:columns] for row in rows),
     )
-    say(f"Balanced accuracy: {percent(result.clean_accuracy)} on {result.images} images.")
+    known = len(classifier.description.task.classes)
+    say(
+        f"Balanced accuracy: {percent(result.clean_accuracy)} on {result.images} images, "
+        f"from {len(result.classes)} of {known} classes."
+    )
     if result.attack:
         settings = ", ".join(
             f"{key} {value}" for key, value in result.attack.items() if key != "name"

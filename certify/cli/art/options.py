@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 DEFAULT_BACKBONE = "timm:resnet18.a1_in1k"
 BACKBONES = "alexnet or timm:NAME, with @FILE for your own weights."
-PATCHES = "2% (of the image), 5px or 4x8px, in pixels of the original image."
+PATCHES = "2% (a square of that area), 5px or 4x8px (width first), on the original image."
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="The file that `certify art train` wrote.")]
 Data = Annotated[

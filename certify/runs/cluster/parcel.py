@@ -10,6 +10,7 @@ from certify.defense.detector import as_guard
 from certify.defense.settings import Defense
 from certify.files import reading, write_whole
 from certify.runs.worker import Worker
+from detectors.factory import Wrapped
 from detectors.loading import load
 from detectors.model_files import Located, locate
 from detectors.protocol import Precision
@@ -27,8 +28,14 @@ class Parcel:
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @staticmethod
-    def pack(model: str, guard: Path | None, precision: Precision, device: str | None) -> "Parcel":
-        located, contents = locate(model), {}
+    def pack(
+        model: str,
+        factory: Wrapped | None,
+        guard: Path | None,
+        precision: Precision,
+        device: str | None,
+    ) -> "Parcel":
+        located, contents = locate(model, factory.files if factory else ()), {}
         guard = Path(os.path.abspath(guard.expanduser())) if guard else None
         for path in (*located.files, *filter(None, [guard])):
             with reading(path):
@@ -45,7 +52,9 @@ class Parcel:
             write_whole(here(path), content)
         here(self.working_folder).mkdir(parents=True, exist_ok=True)
         with contextlib.chdir(here(self.working_folder)):
-            detector = load(self.model.spec(here), self.precision, self.device)
+            # A factory picks its own device, so the option only chooses its workers.
+            device = None if self.model.after else self.device
+            detector = load(self.model.spec(here), self.precision, device)
             guard = as_guard(here(self.guard), Defense(), self.device) if self.guard else None
         detector.source = self.source
         if guard:

@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import Any, NamedTuple
 
 from certify import __version__
 from certify.errors import InputError, ModelError
-from certify.runs.cluster.connection import ray
+from certify.runs.cluster.connection import connected, ray
 from certify.runs.cluster.parcel import Parcel
 from certify.runs.record import PIPELINE_REVISION
-from certify.runs.worker import Done, Job, Setup, Worker
-from detectors.protocol import versions
+from certify.runs.worker import Done, Job, Runner, Setup, Worker
+from detectors.factory import Wrapped
+from detectors.loading import FACTORY, load
+from detectors.protocol import Precision, versions
 from detectors.runtimes import CPUS_VARIABLE
 
 _MOST_CPUS_A_WORKER = 4  # each worker holds a copy of the model
@@ -25,53 +28,79 @@ _loaded: dict[str, tuple[Worker, tempfile.TemporaryDirectory[str]]] = {}  # in a
 
 class Reply(NamedTuple):
     node: str
+    process: int
     software: dict[str, object]
     setup: Setup
     done: Done | None
 
 
-class Cluster:
-    """The first worker's runtime is the run's. A result from any other is never stored."""
+@contextmanager
+def on_cluster(
+    address: str, model: str, guard: Path | None, precision: Precision, device: str | None
+) -> Iterator[Runner]:
+    factory = load(model, precision) if FACTORY.fullmatch(model) else None
+    assert factory is None or isinstance(factory, Wrapped)
+    parcel = Parcel.pack(model, factory, guard, precision, device)
+    with connected(address):
+        yield _Cluster(parcel, Worker(factory) if factory else None)
 
-    def __init__(self, parcel: Parcel) -> None:
+
+class _Cluster:
+    """The first worker's runtime is the run's. A result from any other is never stored.
+
+    No identity covers all that a factory depends on, so its workers must also give the boxes that
+    this machine's `own` copy gives.
+    """
+
+    def __init__(self, parcel: Parcel, own: Worker | None) -> None:
         resources, self._in_flight = _size_workers(parcel.device)
         # Without max_calls, Ray starts a new process for every GPU task.
         self._task = ray.remote(max_retries=_RETRIES, max_calls=0, **resources)(_serve)
-        self._name, self._parcel = parcel.name, ray.put(parcel)
+        self._name, self._parcel, self._own = parcel.name, ray.put(parcel), own
+        self._trusted: set[tuple[str, int]] = set()
         first = _result(self._submit(None))
-        self.setup, self._first_node = first.setup, first.node
+        self.setup = first.setup
         self._check(first)
 
     def map(self, jobs: Iterable[Job]) -> Iterator[Done]:
-        running: list[Any] = []
+        running: dict[Any, Job] = {}
         waiting = iter(jobs)
-        try:
-            while True:
-                running += map(self._submit, islice(waiting, self._in_flight - len(running)))
-                if not running:
-                    return
-                (finished,), running = ray.wait(running)
-                self._check(reply := _result(finished))
-                assert reply.done
-                yield reply.done
-        finally:
-            for task in running:
-                ray.cancel(task)
+        while True:
+            running |= {
+                self._submit(job): job for job in islice(waiting, self._in_flight - len(running))
+            }
+            if not running:
+                return
+            (finished,), _ = ray.wait(list(running))
+            self._check(reply := _result(finished))
+            assert reply.done
+            self._compare(reply, reply.done, running.pop(finished))
+            yield reply.done
+
+    def _compare(self, reply: Reply, done: Done, job: Job) -> None:
+        """Until the worker has agreed on an image with boxes."""
+        if self._own and done.passes and (reply.node, reply.process) not in self._trusted:
+            if not self._own.agrees(job, done.passes):
+                raise InputError(
+                    f"--ray: the worker on {reply.node} is refused. For {job.sample.path}, its "
+                    "copy of the model gives other boxes than this machine's"
+                )
+            if len(done.passes.seen.found):
+                self._trusted.add((reply.node, reply.process))
 
     def _submit(self, job: Job | None) -> Any:
         # In a list, so that a worker fetches the parcel only if it has not yet loaded it.
         return self._task.remote(self._name, [self._parcel], job)
 
     def _check(self, reply: Reply) -> None:
-        for ours, theirs, other in (
-            (_software(), reply.software, "this machine"),
-            (_facts(self.setup), _facts(reply.setup), f"the one on {self._first_node}"),
-        ):
-            for key in sorted(ours.keys() | theirs.keys()):
-                if ours.get(key) != theirs.get(key):
+        theirs = reply.software | _facts(reply.setup)
+        here = _software() | (_model_facts(self._own.setup) if self._own else {})
+        for ours, other in ((here, "this machine"), (_facts(self.setup), "the first worker")):
+            for key, value in ours.items():
+                if theirs.get(key) != value:
                     raise InputError(
-                        f"--ray: the worker on {reply.node} is refused. Its {key} is "
-                        f"{theirs.get(key)}, but {other} has {ours.get(key)}"
+                        f"--ray: the worker on {reply.node} is refused. It has the {key} "
+                        f"{theirs.get(key)}, but {other} has {value}"
                     )
 
 
@@ -99,7 +128,11 @@ def _serve(name: str, parcel: list[Any], job: Job | None) -> Reply:
         _loaded[name] = ray.get(parcel[0]).unpack(Path(folder.name).resolve()), folder
     worker, _ = _loaded[name]
     return Reply(
-        ray.util.get_node_ip_address(), _software(), worker.setup, worker.do(job) if job else None
+        ray.util.get_node_ip_address(),
+        os.getpid(),
+        _software(),
+        worker.setup,
+        worker.do(job) if job else None,
     )
 
 
@@ -118,12 +151,9 @@ def _software() -> dict[str, object]:
     return {"patchcert": f"{__version__}, revision {PIPELINE_REVISION}", **versions("pillow")}
 
 
+def _model_facts(setup: Setup) -> dict[str, object]:
+    return asdict(setup.identity) | {"classes": setup.names}
+
+
 def _facts(setup: Setup) -> dict[str, object]:
-    identity = asdict(setup.identity)
-    guard = setup.guard.runtime if setup.guard else None
-    return {
-        **identity.pop("libraries"),
-        **identity,
-        "list of classes": setup.names,
-        "guard's runtime": guard,
-    }
+    return _model_facts(setup) | {"guard's runtime": setup.guard.runtime if setup.guard else None}

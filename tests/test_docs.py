@@ -1,0 +1,108 @@
+"""The manual's examples, run as they are written."""
+
+import os
+import re
+import shlex
+import shutil
+
+import pytest
+import yaml
+from PIL import Image
+
+from certify.config import load_config
+from certify.report.policy import Policy
+from tests.support.gallery import make_gallery
+from tests.support.labelled import write
+from tests.support.shared import ROOT, shared
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A user's folder with the files that the docs name."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(shared("models/yolov8n.pt"), "best.pt")
+    (tmp_path / "images").mkdir()
+    shutil.copy(shared("data/exports/cvat-yolo/obj_train_data/2007_000027.jpg"), "images/a.jpg")
+    shutil.copy("images/a.jpg", "photo.jpg")
+    write(tmp_path / "labels/a.txt", "0 0.538 0.452 0.36 0.5")
+    write(tmp_path / "data.yaml", "val: images\nnames: [person]")
+    write(tmp_path / "policy.yaml", "min_certified: {far: 0.5}")
+    return tmp_path
+
+
+def test_the_ci_snippets_and_python_examples_run(cli, project):
+    policy, github, gitlab = map(yaml.safe_load, blocks("gate.md", "yaml"))
+    Policy.model_validate(policy)
+    steps = [step.get("run", "") for step in github["jobs"]["certify"]["steps"]]
+    commands = [step for step in steps if step.startswith("certify ")]
+    assert commands == [step for step in gitlab["certify"]["script"] if step.startswith("certify ")]
+    assert [cli(*shlex.split(command)[1:]).code for command in commands] == [0, 0]
+    assert os.path.isfile(gitlab["certify"]["artifacts"]["reports"]["junit"])
+    for example in blocks("deploying.md", "python"):
+        exec(example, {})
+    assert load_config("tuned.yaml").tuned_on
+
+
+def test_the_factory_example_runs(cli, tmp_path):
+    write(tmp_path / "lamps.py", blocks("models.md", "python")[0])
+    Image.new("RGB", (40, 30), "white").save(tmp_path / "a.png")
+    outcome = cli(
+        "detect", f"{tmp_path}/lamps.py:make", tmp_path / "a.png", "--out", tmp_path / "out"
+    )
+    assert "Boxes: 1," in outcome.out
+
+
+@pytest.mark.parametrize("page", ["claims.md", "data.md"])
+def test_the_config_examples_load(page):
+    assert all(
+        load_config(yaml.safe_load(block)) != load_config(None) for block in blocks(page, "yaml")
+    )
+
+
+def test_links_in_the_docs_lead_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [
+        (page, link)
+        for page in pages
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    ]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def commands(page):
+    text = (ROOT / page).read_text()
+    return [
+        shlex.split(line, comments=True)[1:] for line in re.findall(r"^ *certify .*", text, re.M)
+    ]
+
+
+def test_the_readmes_commands_run(cli, project):
+    assert [cli(*command).code for command in commands("README.md")] == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("page", ["art.md", "art-patches.md"])
+def test_the_art_examples_run(cli, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in make_gallery(tmp_path / "art", [("train", 3), ("val", 1)]).glob("*/dots"):
+        folder.rename(folder.with_name("painting"))
+    (tmp_path / "signs").symlink_to("art")
+    Image.open("art/val/plain/0.png").save("photo.jpg")
+    briefly = {
+        "cnn": "--epochs 1",
+        "resnet20": "--epochs 1",
+        "brain": "--generations 1 --population 2",
+        "patch": "--steps 1",
+        "study": "--epochs 1 --generations 1 --population 2 --queries 1",
+        "vandalize": "--steps 2",
+        "mimic": "--steps 2",
+    }
+    for command in (listed := commands(f"docs/{page}")):
+        budget = next((briefly[word] for word in command if word in briefly), "")
+        outcome = cli(*command, *budget.split())
+        assert outcome.code == 0 or outcome.out.count("Failed: ") == 1, outcome.err
+        assert "--out" not in command or os.path.exists(command[command.index("--out") + 1])
+    assert len(listed) >= 5
