@@ -1,7 +1,7 @@
 """The comparison of Olague and others (2020), with a control and a direct attack added."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -11,21 +11,18 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from certify.art.attacks.gradient import noise, shifted, uphill
-from certify.art.brain.evolution import SIDE, train_brain
+from certify.art.brain.evolution import SIDE
 from certify.art.classifier import Classifier, is_right
-from certify.art.cnn import Cnn, with_gradients
+from certify.art.cnn import Cnn
 from certify.art.evaluation import Attack
 from certify.art.folders import TRAINING, VALIDATION, Collection, read_collection, splits_of
-from certify.art.model_file import check_outside, load_model
-from certify.art.recipe import Recipe
+from certify.art.model_file import check_outside
 from certify.art.sample import Sample, draw_sample
+from certify.art.study_models import Plan, Shelf
 from certify.art.task import Task
-from certify.art.training import train_cnn
-from certify.data.images import ImageFile
 from certify.errors import InputError
 from certify.progress import Progress, Stages, no_stages
 from certify.runs.folder import holding
-from certify.runs.record import digest, short_hash
 
 EPSILONS = (2, 4, 8, 16, 32)
 Kind = Literal["cnn", "brain"]
@@ -51,18 +48,6 @@ class Study(BaseModel):
     rows: list[Row]
 
 
-@dataclass(frozen=True)
-class Plan:
-    backbone: str
-    recipe: Recipe
-    generations: int
-    population: int
-    queries: int
-    limit: int | None
-    seed: int
-    device: str | None
-
-
 def run_study(
     data: Path,
     second: Path | None,
@@ -71,98 +56,43 @@ def run_study(
     out: Path,
     stages: Stages = no_stages,
 ) -> Study:
-    """The models stay in `out`, and a later study of the same images and settings reuses them."""
     check_outside(out, data)
     if plan.recipe.side != SIDE:
-        raise InputError(
-            f"both classifiers see the same images, so the recipe's side must be {SIDE}"
-        )
+        raise InputError(f"both classifiers see the same images, so the side must be {SIDE}")
     training, tests = _collections(data, second)
-    for test in tests:
-        check_outside(out, test.folder)
-    names = [test.folder.name for test in tests]
-    if len(set(names)) < len(names):
-        names = [str(test.folder) for test in tests]
     tasks = [Task.of(training, medium) for medium in media or training.by_class]
-    samples = [
-        (name, draw_sample(test, task, plan.limit, plan.seed))
-        for task in tasks
-        for name, test in zip(names, tests, strict=True)
-    ]
-    content = digest(
-        {
-            name: [ImageFile.read(path).sha256 for path in paths]
-            for name, paths in training.by_class.items()
-        }
-    )
-    rows: list[Row] = []
+    for test in tests.values():  # whatever can refuse does so before the long part
+        check_outside(out, test.folder)
+        tasks[0].labels(test)
+    shelf, rows = Shelf(out / "models", training, plan), list[Row]()
     with holding(out):
-        for name, sample in samples:
-            medium = str(sample.task.positive)
-            models = _trained(
-                training,
-                medium,
-                content,
-                plan,
-                out / "models",
-                stages,
-            )
-            rows += _rows(
-                name, sample, *models, plan, stages(f"images attacked ({medium}, {name})")
-            )
-    return Study(
-        queries=plan.queries, rows=sorted(rows, key=lambda row: names.index(row.collection))
-    )
+        for task in tasks:
+            medium = str(task.positive)
+            named = partial(_about, stages, medium)
+            cnn, brain = shelf.cnn(medium, named), shelf.brain(medium, named)
+            for name, test in tests.items():
+                sample = draw_sample(test, task, plan.limit, plan.seed)
+                rows += _rows(name, sample, cnn, brain, plan, named(f"images of {name} attacked"))
+    rows.sort(key=lambda row: list(tests).index(row.collection))
+    return Study(queries=plan.queries, rows=rows)
 
 
-def _collections(data: Path, second: Path | None) -> tuple[Collection, list[Collection]]:
+def _about(stages: Stages, medium: str, stage: str) -> Progress:
+    return stages(f"{stage} ({medium})")
+
+
+def _collections(data: Path, second: Path | None) -> tuple[Collection, dict[str, Collection]]:
+    """The one to train on, and by name those to test on."""
     if not (splits := splits_of(data)):
         raise InputError(f"{data}: a study needs train and val folders, each of class folders")
     training, validation = (read_collection(data, None, usual) for usual in (TRAINING, VALIDATION))
     others = [path for path in splits.values() if path not in (training.folder, validation.folder)]
-    if second and second.resolve() == validation.folder.resolve():
-        raise InputError(f"{second}: --second is the validation split itself")
-    return training, [validation, *map(Collection.read, [second] if second else others)]
-
-
-def _trained(
-    training: Collection, medium: str, content: str, plan: Plan, folder: Path, stages: Stages
-) -> tuple[Cnn, Classifier]:
-    def file(kind: Kind, *settings: object) -> Path:
-        return (
+    tests = {validation.folder.name: validation}
+    for folder in [second] if second else others:
+        tests[str(folder.absolute()) if folder.name in tests else folder.name] = Collection.read(
             folder
-            / f"{medium}-{kind}-{short_hash(digest([content, plan.seed, *settings]))}.safetensors"
         )
-
-    def named(stage: str) -> Progress:
-        return stages(f"{stage} ({medium})")
-
-    weights = plan.backbone.partition("@")[2]
-    start = ImageFile.read(Path(weights).expanduser()).sha256 if weights else None
-    cnn = file("cnn", plan.backbone, start, plan.recipe.model_dump())
-    brain = file("brain", plan.generations, plan.population)
-    if not cnn.exists():
-        train_cnn(
-            training,
-            medium,
-            plan.backbone,
-            plan.recipe,
-            cnn,
-            seed=plan.seed,
-            device=plan.device,
-            stages=named,
-        )
-    if not brain.exists():
-        train_brain(
-            training,
-            medium,
-            brain,
-            generations=plan.generations,
-            population=plan.population,
-            seed=plan.seed,
-            stages=named,
-        )
-    return with_gradients(load_model(cnn, plan.device)), load_model(brain)
+    return training, tests
 
 
 def _rows(

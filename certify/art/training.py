@@ -1,6 +1,5 @@
 """Training a CNN, with or without patches."""
 
-import shutil
 from pathlib import Path
 
 import torch
@@ -18,8 +17,7 @@ from certify.art.task import Task
 from certify.errors import InputError
 from certify.progress import Stages, no_stages
 from certify.runs.fitting import Course, fit, one_cycle
-from certify.runs.folder import holding
-from certify.runs.record import digest, short_hash
+from certify.runs.folder import workspace
 from detectors.errors import blaming
 from detectors.runtimes.torch import weights_hash
 
@@ -49,15 +47,8 @@ def train_cnn(
     lesson = _Lesson(
         model, read_images(paths, recipe.side, stages("images read")), torch.tensor(labels), recipe
     )
-    # Named by all that decides its content, so that other data or settings never resume it.
-    inputs = [
-        fingerprint(lesson.images, lesson.labels),
-        recipe.model_dump(),
-        weights_hash(model),
-        seed,
-    ]
-    work = out.with_name(f"{out.name}.training-{short_hash(digest(inputs))}")
-    with holding(work):
+    data = fingerprint(lesson.images, lesson.labels)
+    with workspace(out, data, recipe.model_dump(), weights_hash(model), seed) as work:
         course = Course(len(lesson.labels), recipe.batch, recipe.epochs, lesson.learning_rate, seed)
         fit(
             lesson, lesson.optimiser(), lesson.loss, course, work / "checkpoint.pt", stages("steps")
@@ -65,7 +56,6 @@ def train_cnn(
         if not all(weight.isfinite().all() for weight in model.parameters()):
             raise InputError(f"{out}: the training diverged; lower the recipe's learning_rate")
         save_model(out, model)
-    shutil.rmtree(work)
     return model.eval().requires_grad_(False)
 
 
@@ -75,7 +65,7 @@ class _Lesson(torch.nn.Module):
     def __init__(self, model: Cnn, images: Tensor, labels: Tensor, recipe: Recipe) -> None:
         super().__init__()
         self.images, self.labels = images, labels
-        self._model, self._recipe, self._done = model, recipe, 0.0
+        self._model, self._recipe = model, recipe
         self._members = [(labels == label).nonzero()[:, 0].tolist() for label in labels.unique()]
         if recipe.patch_training not in (None, "occlusion"):
             self.sparring = Sparring(recipe.patch_training, recipe, len(self._members))
@@ -87,32 +77,26 @@ class _Lesson(torch.nn.Module):
         return torch.optim.AdamW(weights, weight_decay=decay, fused=True)
 
     def learning_rate(self, done: float) -> float:
-        recipe, self._done = self._recipe, done
-        share = (
-            one_cycle(done) if recipe.decay is None else recipe.decay ** int(done * recipe.epochs)
-        )
-        return recipe.learning_rate * share
+        recipe = self._recipe
+        if recipe.decay is None:
+            return recipe.learning_rate * one_cycle(done)
+        return recipe.learning_rate * recipe.decay ** int(done * recipe.epochs)
 
-    def loss(self, draws: list[int]) -> Tensor:
-        rows = [self._drawn(draw) for draw in draws]
-        images, labels = varied(self.images[rows], self._recipe), self.labels[rows]
-        if half := len(rows) // 2:
-            images[:half] = self._patched(images[:half], labels[:half])
-        return cross_entropy(self._model(images), labels.to(self._model.device))
+    def loss(self, draws: list[int], done: float) -> Tensor:
+        recipe, model, half = self._recipe, self._model, len(draws) // 2
+        earlier = int(done * recipe.epochs) * len(self.labels)
+        rows = [self._drawn(earlier + draw) for draw in draws]
+        images, labels = varied(self.images[rows], recipe), self.labels[rows]
+        # Against a network that knows nothing yet, a patch costs time and teaches nothing.
+        if recipe.patch_training and done >= recipe.attack_after:
+            if recipe.patch_training == "occlusion":
+                images[:half] = occluded(images[:half])
+            else:
+                images[:half] = self.sparring(model, images[:half], labels[:half])
+        return cross_entropy(model(images), labels.to(model.device))
 
     def _drawn(self, draw: int) -> int:
         """Classes take turns, as they weigh the same in balanced accuracy. So do their images."""
-        earlier = int(self._done * self._recipe.epochs) * len(self.labels)
-        turn, label = divmod(earlier + draw, len(self._members))
+        turn, label = divmod(draw, len(self._members))
         row: int = self._members[label][turn % len(self._members[label])]
         return row
-
-    def _patched(self, images: Tensor, labels: Tensor) -> Tensor:
-        recipe, model = self._recipe, self._model
-        # Against a network that knows nothing yet, a patch costs time and teaches nothing.
-        if recipe.patch_training is None or self._done < recipe.attack_after:
-            return images
-        if recipe.patch_training == "occlusion":
-            return occluded(images)
-        patched: Tensor = self.sparring(model, images, labels)
-        return patched

@@ -34,12 +34,12 @@ def one_cycle(done: float) -> float:
 def fit(
     network: torch.nn.Module,
     optimiser: torch.optim.Optimizer,
-    loss: Callable[[list[int]], torch.Tensor],
+    loss: Callable[[list[int], float], torch.Tensor],
     course: Course,
     checkpoint: Path,
     progress: Progress,
 ) -> None:
-    """`loss` takes the images of a step, by number, and draws at random only through torch."""
+    """`loss` takes a step's images and the share done. It draws at random only through torch."""
     batches = math.ceil(course.images / course.images_a_step)
     first, steps, saved = 0, course.epochs * batches, monotonic()
     if checkpoint.exists():
@@ -53,9 +53,10 @@ def fit(
         torch.manual_seed(course.seed * steps + step)
         epoch, batch = divmod(step, batches)
         order = np.random.default_rng([course.seed, epoch]).permutation(course.images)
-        optimiser.param_groups[0]["lr"] = course.learning_rate((step + 0.5) / steps)
+        done = (step + 0.5) / steps
+        optimiser.param_groups[0]["lr"] = course.learning_rate(done)
         optimiser.zero_grad()
-        torch.autograd.backward(loss(order[batch::batches].tolist()))
+        torch.autograd.backward(loss(order[batch::batches].tolist(), done))
         optimiser.step()
         if monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS or step + 1 == steps:
             content = io.BytesIO()

@@ -1,5 +1,6 @@
 """A run's folder, which one command at a time may write."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from filelock import FileLock, Timeout
 from certify.errors import InputError
 from certify.files import reading
 from certify.runs.evidence import EVIDENCE_FILE
+from certify.runs.record import digest, short_hash
 
 # Present from the start of a run until its reports are written, whatever stops it.
 ATTEMPT_FILE = ".unfinished"
@@ -36,3 +38,15 @@ def holding(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def workspace(out: Path, *inputs: object) -> Iterator[Path]:
+    """A folder for the checkpoints of a training, which stays only if that is interrupted.
+
+    It is named by all that decides its content, so that other data or settings never resume it.
+    """
+    folder = out.with_name(f"{out.name}.training-{short_hash(digest(inputs))}")
+    with holding(folder):
+        yield folder
+    shutil.rmtree(folder)

@@ -1,7 +1,6 @@
 """Training a Brain Programming classifier."""
 
 import random
-import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -22,8 +21,7 @@ from certify.art.task import Task
 from certify.errors import InputError
 from certify.files import reading, write_whole
 from certify.progress import Progress, Stages, no_stages
-from certify.runs.folder import holding
-from certify.runs.record import digest, short_hash
+from certify.runs.folder import workspace
 from detectors.boxes import Ints
 
 SIDE = 224  # as the CNNs, so that both can be shown the same attacked image
@@ -63,9 +61,7 @@ def train_brain(
         )
     images = read_images(paths, SIDE, stages("images read"))
     tried_on = images[: len(trial)]
-    inputs = [fingerprint(tried_on), labels, generations, population, seed]
-    work = out.with_name(f"{out.name}.training-{short_hash(digest(inputs))}")
-    with holding(work):
+    with workspace(out, fingerprint(tried_on), labels, generations, population, seed) as work:
         cores, pixels = torch.get_num_threads(), tried_on.permute(0, 2, 3, 1).contiguous().numpy()
         with describing(pixels, cores, population) as described, threadpool_limits(1):
             last = _evolve(
@@ -84,7 +80,6 @@ def train_brain(
             {name: torch.from_numpy(array) for name, array in svm._asdict().items()},
         )
         save_model(out, model)
-    shutil.rmtree(work)
     return model
 
 

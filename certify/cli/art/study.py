@@ -28,7 +28,8 @@ def study(
 ) -> None:
     """Train both classifiers on each class, and compare them under attack. Repeat it to resume."""
     from certify.art.recipe import load_recipe
-    from certify.art.study import Plan, run_study
+    from certify.art.study import run_study
+    from certify.art.study_models import Plan
     from certify.art.study_outputs import study_tables, write_study
     from certify.cli.progress import progress_bars
     from certify.report.terminal import say, show_table

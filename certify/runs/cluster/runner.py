@@ -23,7 +23,7 @@ from detectors.runtimes import CPUS_VARIABLE
 
 _MOST_CPUS_A_WORKER = 4  # each worker holds a copy of the model
 _RETRIES = 5
-_loaded: dict[str, tuple[Worker, tempfile.TemporaryDirectory[str]]] = {}  # in a worker's process
+_loaded: dict[str, Worker] = {}  # in a worker's process
 
 
 class Reply(NamedTuple):
@@ -121,12 +121,12 @@ def _size_workers(device: str | None) -> tuple[dict[str, int], int]:
 def _serve(name: str, parcel: list[Any], job: Job | None) -> Reply:
     if name not in _loaded:
         _loaded.clear()
-        os.environ[CPUS_VARIABLE] = str(
-            int(ray.get_runtime_context().get_assigned_resources()["CPU"])
-        )
-        folder = tempfile.TemporaryDirectory(prefix="patchcert-")
-        _loaded[name] = ray.get(parcel[0]).unpack(Path(folder.name).resolve()), folder
-    worker, _ = _loaded[name]
+        share = ray.get_runtime_context().get_assigned_resources()
+        os.environ[CPUS_VARIABLE] = str(int(share["CPU"]))
+        # Removed at once, since Ray ends a worker without letting it clean up.
+        with tempfile.TemporaryDirectory(prefix="patchcert-") as folder:
+            _loaded[name] = ray.get(parcel[0]).unpack(Path(folder).resolve())
+    worker = _loaded[name]
     return Reply(
         ray.util.get_node_ip_address(),
         os.getpid(),

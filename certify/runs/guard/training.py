@@ -3,7 +3,6 @@
 import hashlib
 import math
 import random
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,10 +20,10 @@ from certify.errors import InputError
 from certify.files import reading
 from certify.progress import Progress, Stages, no_stages
 from certify.runs.fitting import Course, fit, one_cycle
-from certify.runs.folder import holding
+from certify.runs.folder import workspace
 from certify.runs.guard.calibration import alert_level, images_needed, lowest_threshold, upper_bound
 from certify.runs.guard.lessons import BagNetLesson, Lesson, TileLesson
-from certify.runs.record import digest, short_hash
+from certify.runs.record import short_hash
 from detectors.errors import blaming
 from detectors.protocol import Detector
 from detectors.runtimes.torch import choose_device
@@ -63,18 +62,8 @@ def train_guard(
         )
     with reading(weights or ""):
         start = hashlib.sha256(weights.read_bytes()).hexdigest() if weights else None
-    # Named by all that decides its content, so that other data or settings never resume it.
-    inputs = [
-        hashes,
-        [sample.labels for sample in learn],
-        classes,
-        recipe.network,
-        recipe.epochs,
-        start,
-        seed,
-    ]
-    work = out.with_name(f"{out.name}.training-{short_hash(digest(inputs))}")
-    with holding(work):
+    data = hashes, [sample.labels for sample in learn], classes
+    with workspace(out, data, recipe.network, recipe.epochs, start, seed) as work:
         lesson.prepare(work, stages("images read"))
         lesson.network.to(chosen)
         _fit(lesson, len(learn), recipe.epochs, seed, work / "checkpoint.pt", stages("steps"))
@@ -98,7 +87,6 @@ def train_guard(
             seen_images=sorted(map(short_hash, hashes)),
         )
         save_guard(out, lesson.network, info)
-    shutil.rmtree(work)
     return info
 
 
@@ -132,7 +120,7 @@ def _fit(
         lambda done: lesson.learning_rate * one_cycle(done),
         seed,
     )
-    fit(lesson.network, optimiser, lesson.loss, course, checkpoint, progress)
+    fit(lesson.network, optimiser, lambda rows, _: lesson.loss(rows), course, checkpoint, progress)
 
 
 def _alert_levels(
