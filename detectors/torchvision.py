@@ -31,8 +31,7 @@ class Torchvision(Detector):
         self._device = choose_device(device)
         self.names = names
         self._lock = threading.Lock()  # each crop sets the size on the one shared transform
-        self.model = model.to(self._device, memory_format=torch.channels_last)
-        model.eval().requires_grad_(False)
+        self.model = model.to(self._device).eval().requires_grad_(False)
         self._proposals = model.rpn.post_nms_top_n() if hasattr(model, "rpn") else 0
         self._fixed_size = model.transform.fixed_size
         epsilons = sorted({layer.eps for layer in model.modules() if hasattr(layer, "eps")})

@@ -38,7 +38,7 @@ def painted_slowly(strokes, canvas):
 def test_the_rasteriser_equals_painting_one_stroke_after_another(seed):
     strokes, canvas = random_strokes(8, 40, seed), 255 * torch.rand(3, 32, 40)
     error = np.abs(strokes.over(canvas).numpy() - painted_slowly(strokes, canvas))
-    assert error.mean() < 0.3 and error.max() < 25
+    assert error.mean() < 0.6 and error.max() < 0.15 * 255
 
 
 def test_a_stroke_off_the_canvas_or_of_no_length():

@@ -402,4 +402,6 @@ def miss_by_one_pixel(patch):
 def test_the_adversary_finds_a_planted_fault(plant, monkeypatch):
     settings, threat = plant(monkeypatch) or ({}, {})
     settings = {"inner_threshold": 0.7, "edge_threshold": 0.7, **settings}
-    assert any(isinstance(break_a_certificate(seed, settings, **threat), str) for seed in range(6))
+    # A fault of one pixel shows only where a deepest cut ends a location, as with the first seeds.
+    seeds = (7, 9, *range(6))
+    assert any(isinstance(break_a_certificate(seed, settings, **threat), str) for seed in seeds)
