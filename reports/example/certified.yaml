@@ -5,6 +5,7 @@ format: 1
 defense:
   views: crop
   lines: 10
+  depth: 1.0
   base_threshold: 0.25
   inner_threshold: 0.6
   edge_threshold: 0.65
