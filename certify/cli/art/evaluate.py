@@ -36,7 +36,10 @@ def evaluate(
         Path | None,
         Option("--map", help="Where a patch succeeds, as .png or .svg. Default: in reports/."),
     ] = None,
-    map_images: Annotated[int, Option(min=0, help="Images for the map; 0 draws none.")] = 16,
+    map_images: Annotated[
+        int | None,
+        Option(min=0, help="Images for the map; 0 draws none. Default: 16, or 4 above 64 px."),
+    ] = None,
     limit: art.Limit = None,
     as_json: options.Json = False,
     seed: options.Seed = 0,
@@ -71,11 +74,11 @@ def evaluate(
         result = evaluation.evaluate(
             classifier, collection, chosen, attacked, limit=limit, seed=seed, progress=bar("images")
         )
-        if chosen and attack == "patch" and map_images:
+        if chosen and attack == "patch" and map_images != 0:
             from certify.art.success_map import draw_success_map
 
             map_file = map_file or Path("reports", f"patch-map-{(source or model).stem}.png")
-            count = min(map_images, limit or map_images)
+            count = map_images or min(16 if attacked.description.side <= 64 else 4, limit or 16)
             draw_success_map(
                 attacked,
                 collection,
