@@ -1,5 +1,6 @@
 """Reading the text files that users write, and writing ours whole or not at all."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -82,6 +83,16 @@ def _plain(node: yaml.Node, budget: Iterator[int]) -> Any:
             raise ValueError(f"line {line}: {key.value!r} is given twice")
         mapping[key.value] = _plain(value, budget)
     return mapping
+
+
+def file_hash(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_outside(out: Path, data: Path) -> None:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise InputError(f"{out}: it lies inside the dataset, which is never written to")
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

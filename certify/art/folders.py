@@ -10,9 +10,9 @@ from pathlib import Path
 from random import Random
 from typing import TypeVar
 
-from certify.data.images import is_image, is_litter, list_images
+from certify.data.images import is_image, list_images
+from certify.data.locate import subfolders
 from certify.errors import InputError
-from certify.files import reading
 
 TRAINING = ("train", "training", "training_set")
 VALIDATION = ("val", "valid", "validation", "validation_set", "test", "testing", "test_set")
@@ -27,7 +27,7 @@ class Collection:
 
     @staticmethod
     def read(folder: Path) -> "Collection":
-        by_class = {name: list_images(path) for name, path in subfolders(folder).items()}
+        by_class = {name: list_images(path) for name, path in _by_name(folder).items()}
         if loose := sorted(filter(is_image, os.listdir(folder))):
             raise InputError(
                 f"{folder / loose[0]}: it lies in no class's folder. DATA holds a folder of "
@@ -38,16 +38,14 @@ class Collection:
         return Collection(folder, {name: paths for name, paths in by_class.items() if paths})
 
 
-def subfolders(folder: Path) -> dict[str, Path]:
-    with reading(folder):
-        found = [path for path in folder.iterdir() if path.is_dir() and not is_litter(path.name)]
+def _by_name(folder: Path) -> dict[str, Path]:
     # macOS stores accents apart from their letters.
-    return {unicodedata.normalize("NFC", path.name): path for path in sorted(found)}
+    return {unicodedata.normalize("NFC", path.name): path for path in subfolders(folder)}
 
 
 def splits_of(data: Path) -> dict[str, Path]:
     """The collections in `data`, or none if its subfolders are themselves the classes."""
-    inside = subfolders(data)
+    inside = _by_name(data)
     named = (path for name, path in inside.items() if name.lower() in TRAINING + VALIDATION)
     # A class can be called `train`, but then it holds images and not only folders.
     is_split = any(subfolders(p) and not any(map(is_image, os.listdir(p))) for p in named)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from certify.art.classifier import Classifier
 from certify.errors import InputError
-from certify.files import reading
+from certify.files import check_outside, reading
 from certify.tensor_files import read_description, write_tensors
 from detectors.errors import blaming
 
@@ -57,8 +57,3 @@ def check_out(out: Path, data: Path) -> None:
     if out.is_dir():
         raise InputError(f"{out}: this is a folder; name the model's file")
     check_outside(out, data)
-
-
-def check_outside(out: Path, data: Path) -> None:
-    if out.resolve().is_relative_to(data.resolve()):
-        raise InputError(f"{out}: it lies inside the dataset, which is never written to")

@@ -23,14 +23,14 @@ class Sparring(nn.Module):
     def __init__(self, variant: Variant, recipe: Recipe, classes: int) -> None:
         super().__init__()
         self._attack = PatchAttack(variant, recipe.attack_steps, recipe.attack_step_size)
-        self._carried = recipe.attack_carried
-        kept = self._attack.starts(Layout(recipe.side), classes * _KEPT_A_CLASS, _generator())
+        self._carried, self._layout = recipe.attack_carried, Layout(recipe.side)
+        kept = self._attack.starts(self._layout, classes * _KEPT_A_CLASS, _generator())
         self.register_buffer("content", kept.content)
         self.register_buffer("corners", kept.corners)
 
     def forward(self, model: Cnn, images: Tensor, labels: Tensor) -> Tensor:
         rng = _generator()
-        start = self._attack.starts(Layout(images.shape[-1]), len(images), rng)
+        start = self._attack.starts(self._layout, len(images), rng)
         slots = labels * _KEPT_A_CLASS + torch.randint_like(labels, _KEPT_A_CLASS)
         carried = torch.rand(len(images)) < self._carried
         start.content[carried] = self.content[slots[carried]]

@@ -16,11 +16,11 @@ from certify.art.classifier import Classifier, is_right
 from certify.art.cnn import Cnn
 from certify.art.evaluation import Attack
 from certify.art.folders import TRAINING, VALIDATION, Collection, read_collection, splits_of
-from certify.art.model_file import check_outside
 from certify.art.sample import Sample, draw_sample
 from certify.art.study_models import Plan, Shelf
 from certify.art.task import Task
 from certify.errors import InputError
+from certify.files import check_outside
 from certify.progress import Progress, Stages, no_stages
 from certify.runs.folder import holding
 

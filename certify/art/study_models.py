@@ -11,7 +11,7 @@ from certify.art.folders import Collection
 from certify.art.model_file import load_model
 from certify.art.recipe import Recipe
 from certify.art.training import train_cnn
-from certify.data.images import ImageFile
+from certify.files import file_hash
 from certify.progress import Stages
 from certify.runs.record import digest, short_hash
 
@@ -36,7 +36,7 @@ class Shelf:
 
     def cnn(self, medium: str, stages: Stages) -> Cnn:
         plan, weights = self.plan, self.plan.backbone.partition("@")[2]
-        start = ImageFile.read(Path(weights).expanduser()).sha256 if weights else None
+        start = file_hash(Path(weights).expanduser()) if weights else None
         file = self._file(f"{medium}-cnn", plan.backbone, start, plan.recipe.model_dump())
         if not file.exists():
             train_cnn(
@@ -73,4 +73,4 @@ class Shelf:
     @cached_property
     def _content(self) -> str:
         by_class = self.training.by_class.items()
-        return digest({name: [ImageFile.read(p).sha256 for p in paths] for name, paths in by_class})
+        return digest({name: [file_hash(p) for p in paths] for name, paths in by_class})

@@ -8,10 +8,11 @@ from torch.nn.functional import cross_entropy
 
 from certify.art.augment import occluded, varied
 from certify.art.cnn import Cnn, CnnDescription
-from certify.art.folders import Collection, labelled
+from certify.art.folders import Collection
 from certify.art.model_file import check_out, save_model
 from certify.art.pixels import fingerprint, read_images
 from certify.art.recipe import Recipe
+from certify.art.sample import draw_sample
 from certify.art.sparring import Sparring
 from certify.art.task import Task
 from certify.errors import InputError
@@ -41,12 +42,11 @@ def train_cnn(
     model = Cnn(
         CnnDescription(format=1, task=task, side=recipe.side, backbone=name), device, backbone
     )
-    paths, labels = zip(*labelled(collection, task.labels(collection)), strict=True)
+    sample = draw_sample(collection, task, None)
     with blaming(f"{backbone} at {recipe.side} px"):
         model.scores(torch.zeros(1, 3, recipe.side, recipe.side))
-    lesson = _Lesson(
-        model, read_images(paths, recipe.side, stages("images read")), torch.tensor(labels), recipe
-    )
+    images = read_images(sample.paths, recipe.side, stages("images read"))
+    lesson = _Lesson(model, images, sample.labels, recipe)
     data = fingerprint(lesson.images, lesson.labels)
     with workspace(out, data, recipe.model_dump(), weights_hash(model), seed) as work:
         course = Course(len(lesson.labels), recipe.batch, recipe.epochs, lesson.learning_rate, seed)

@@ -12,9 +12,7 @@ app = Typer(no_args_is_help=True, help="The objectness guard.")
 def train(
     data: options.Data,
     out: Annotated[Path, Option(help="The guard's file, such as guard.safetensors.")],
-    split: Annotated[
-        str | None, Option(help="The split to read. Default: the training one.")
-    ] = None,
+    split: options.TrainingSplit = None,
     images: options.Images = None,
     model: Annotated[
         str | None,

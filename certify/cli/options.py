@@ -17,6 +17,7 @@ Data = Annotated[
 ]
 Run = Annotated[Path, Argument(metavar="RUN", help="The folder that `certify run` wrote.")]
 Split = Annotated[str | None, Option(help="The split to read. Default: the validation one.")]
+TrainingSplit = Annotated[str | None, Option(help="The split to read. Default: the training one.")]
 Images = Annotated[Path | None, Option(help="The picture folder, where it cannot be found.")]
 Config = Annotated[
     str | None, Option(help="A YAML file, or a shipped config's name such as objectseeker.")

@@ -10,8 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from certify.data.dataset import Dataset
 from certify.data.images import ImageFile
-from certify.errors import InputError
-from certify.files import write_whole
+from certify.files import check_outside, write_whole
 from detectors.protocol import Pixels
 
 BLUE, ORANGE, GREY, RED = "#56b4e9", "#ff9500", "#b0b0b0", "#ff4d40"
@@ -59,8 +58,8 @@ def draw_labels(dataset: Dataset, folder: Path, count: int) -> None:
     homes = {source if source.is_dir() else None} | {
         Path(sample.path).parent for sample in dataset.samples
     }
-    if any(home and folder.resolve().is_relative_to(home.resolve()) for home in homes):
-        raise InputError(f"{folder}: it lies inside the dataset, which is never written to")
+    for home in filter(None, homes):
+        check_outside(folder, home)
     labelled = [sample for sample in dataset.samples if sample.labels]
     for sample in labelled[:: max(1, len(labelled) // count)][:count]:
         marks = [

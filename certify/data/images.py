@@ -39,8 +39,8 @@ def is_image(name: str) -> bool:
     return not name.startswith(".") and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
 
 
-def is_litter(folder_name: str) -> bool:
-    return folder_name.startswith((".", "__MACOSX"))
+def is_litter(name: str) -> bool:
+    return name.startswith((".", "__MACOSX"))
 
 
 def list_files(folder: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from certify.data.images import is_image
+from certify.data.images import is_image, is_litter
 from certify.errors import InputError
 from certify.files import read_text, reading
 
@@ -25,17 +25,13 @@ def children(folder: Path, suffix: str = "") -> list[Path]:
         return []
     with reading(folder):
         names = sorted(os.listdir(folder))
-    return [
-        folder / n
-        for n in names
-        if n.lower().endswith(suffix) and not n.startswith((".", "__MACOSX"))
-    ]
+    return [folder / n for n in names if n.lower().endswith(suffix) and not is_litter(n)]
 
 
 def subfolders(folder: Path) -> list[Path]:
     with reading(folder), os.scandir(folder) as entries:
         names = sorted(entry.name for entry in entries if entry.is_dir())
-    return [folder / name for name in names if not name.startswith((".", "__MACOSX"))]
+    return [folder / name for name in names if not is_litter(name)]
 
 
 def first_existing(candidates: Iterable[Path], missing: str) -> Path:

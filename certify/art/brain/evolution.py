@@ -14,9 +14,10 @@ from certify.art.brain.classifier import Brain, BrainDescription, describe
 from certify.art.brain.program import Program
 from certify.art.brain.svm import fit_svm, held_out_accuracy
 from certify.art.brain.workers import Describe, describing
-from certify.art.folders import Collection, labelled
+from certify.art.folders import Collection
 from certify.art.model_file import check_out, save_model
 from certify.art.pixels import fingerprint, read_images
+from certify.art.sample import draw_sample
 from certify.art.task import Task
 from certify.errors import InputError
 from certify.files import reading, write_whole
@@ -49,9 +50,8 @@ def train_brain(
     """Repeating an interrupted call resumes from its last generation."""
     check_out(out, collection.folder)
     task = Task.of(collection, positive)
-    paths, labels = zip(
-        *labelled(collection, task.labels(collection), IMAGES_FOR_THE_SVM), strict=True
-    )
+    sample = draw_sample(collection, task, IMAGES_FOR_THE_SVM)
+    labels = sample.labels.tolist()
     trial = np.array(labels[: max(IMAGES_FOR_FITNESS, _FEWEST_A_CLASS * len(task.classes))])
     rarest, count = Counter(trial.tolist()).most_common()[-1]
     if count < _FEWEST_A_CLASS:
@@ -59,7 +59,7 @@ def train_brain(
             f"{collection.folder}: {task.classes[rarest]!r} has {count} images, and holding some "
             f"out takes {_FEWEST_A_CLASS}"
         )
-    images = read_images(paths, SIDE, stages("images read"))
+    images = read_images(sample.paths, SIDE, stages("images read"))
     tried_on = images[: len(trial)]
     with workspace(out, fingerprint(tried_on), labels, generations, population, seed) as work:
         cores, pixels = torch.get_num_threads(), tried_on.permute(0, 2, 3, 1).contiguous().numpy()

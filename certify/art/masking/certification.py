@@ -8,7 +8,6 @@ from pydantic import BaseModel
 from certify.art.classifier import Classifier, is_right
 from certify.art.masking import defences
 from certify.art.masking.masked import Masked
-from certify.art.pixels import squared
 from certify.art.sample import Sample
 from certify.data.images import ImageFile
 from certify.progress import Progress, unwatched
@@ -50,13 +49,12 @@ def certify_sample(
     verdicts: list[Verdicts] = []
     for path, truth in zip(sample.paths, sample.labels.tolist(), strict=True):
         progress(len(verdicts), len(sample.paths))
-        pixels = ImageFile.read(path).decode()
-        oracle, plain = Masked(model, pixels, patch, masks), squared(pixels, model.description.side)
+        oracle = Masked(model, ImageFile.read(path).decode(), patch, masks)
         verdicts.append(
             Verdicts(
                 image=str(path),
                 label=sample.task.classes[truth],
-                plain_right=bool(is_right(model, plain[None], torch.tensor([truth]))),
+                plain_right=bool(is_right(model, oracle.image[None], torch.tensor([truth]))),
                 minority_reports_right=defences.minority_reports(oracle) == defences.Answer(truth),
                 minority_reports_certified=defences.certified_right_or_alerted(oracle, truth),
                 patchcleanser_right=defences.patchcleanser(oracle).label == truth,

@@ -37,12 +37,12 @@ class Masked:
             reach_after_resize(patch_height, height, side),
         )
         self._rects = covering_masks(side, reach, masks_an_axis).tolist()
-        self._model, self._image = model, squared(pixels, side)
+        self._model, self.image = model, squared(pixels, side)
         self._known: dict[frozenset[int], Vote] = {}
         self.masks = len(self._rects)
 
     def votes(self, pairs: Sequence[Pair]) -> Iterator[Vote]:
-        at_once = max(_PIXELS_AT_ONCE // self._image[0].numel(), _FEWEST_AT_ONCE)
+        at_once = max(_PIXELS_AT_ONCE // self.image[0].numel(), _FEWEST_AT_ONCE)
         for start in range(0, len(pairs), at_once):
             wanted = [frozenset(pair) for pair in pairs[start : start + at_once]]
             if new := [masks for masks in wanted if masks not in self._known]:
@@ -52,7 +52,7 @@ class Masked:
             yield from (self._known[masks] for masks in wanted)
 
     def _under(self, sets: Sequence[frozenset[int]]) -> Tensor:
-        images = self._image.repeat(len(sets), 1, 1, 1)
+        images = self.image.repeat(len(sets), 1, 1, 1)
         for image, masks in zip(images.numpy(), sets, strict=True):
             for x1, y1, x2, y2 in (self._rects[mask] for mask in masks):
                 image[:, y1:y2, x1:x2] = GREY

@@ -48,9 +48,10 @@ def evaluate(
     """Measure balanced accuracy, clean or under an attack."""
     from certify.art import evaluation
     from certify.art.folders import VALIDATION, read_collection
-    from certify.art.model_file import check_outside, load_model
+    from certify.art.model_file import load_model
     from certify.cli.progress import progress_bars
     from certify.errors import InputError
+    from certify.files import check_outside
     from certify.report.terminal import say, show_table
     from certify.report.text import percent
 

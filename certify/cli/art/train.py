@@ -12,7 +12,6 @@ Out = Annotated[Path, Option(help="The model's file, such as model.safetensors."
 Positive = Annotated[
     str | None, Option(help="Tell this class from the rest. Default: tell all apart.")
 ]
-Split = Annotated[str | None, Option(help="The split to read. Default: the training one.")]
 PatchTraining = Annotated[
     Literal["occlusion", "fixed", "random", "random-moves", "full-moves"] | None,
     Option(help="Hide parts of half of each batch, or attack it with this kind of patch."),
@@ -24,7 +23,7 @@ def brain(
     data: art.Data,
     out: Out,
     positive: Positive = None,
-    split: Split = None,
+    split: options.TrainingSplit = None,
     generations: art.Generations = 30,
     population: art.Population = 30,
     seed: options.Seed = 0,
@@ -62,7 +61,7 @@ def _network_command(kind: str, summary: str, default_backbone: str) -> None:
         data: art.Data,
         out: Out,
         positive: Positive = None,
-        split: Split = None,
+        split: options.TrainingSplit = None,
         backbone: Annotated[
             str, Option(help=art.BACKBONES, hidden=kind != "cnn")
         ] = default_backbone,

@@ -1,6 +1,5 @@
 """`certify guard train`: learn objectness, then set the alert threshold on held-out images."""
 
-import hashlib
 import math
 import random
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from certify.defense.guard.guard import save_guard, score_cells, start_runtime
 from certify.defense.guard.recipe import GuardInfo, Recipe
 from certify.defense.passes import whole_pass
 from certify.errors import InputError
-from certify.files import reading
+from certify.files import file_hash
 from certify.progress import Progress, Stages, no_stages
 from certify.runs.fitting import Course, fit, one_cycle
 from certify.runs.folder import workspace
@@ -60,8 +59,7 @@ def train_guard(
         raise InputError(
             f"epochs: 0 needs bagnet33 --weights whose head has {len(classes) + 1} outputs"
         )
-    with reading(weights or ""):
-        start = hashlib.sha256(weights.read_bytes()).hexdigest() if weights else None
+    start = file_hash(weights) if weights else None
     data = hashes, [sample.labels for sample in learn], classes
     with workspace(out, data, recipe.network, recipe.epochs, start, seed) as work:
         lesson.prepare(work, stages("images read"))
