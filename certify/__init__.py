@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from certify.api import rederive, run, tune
-    from certify.defense.detector import DefendedDetector
+    from certify.deployment import DefendedDetector
     from certify.errors import InputError, ModelError
-    from certify.report.model import Report
+    from certify.evaluation.model import Report
 
 __all__ = ["DefendedDetector", "InputError", "ModelError", "Report", "rederive", "run", "tune"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `certify --help` and the gate start quickly.
 _HOMES = {
-    "DefendedDetector": "certify.defense.detector",
+    "DefendedDetector": "certify.deployment",
     "InputError": "certify.errors",
     "ModelError": "certify.errors",
-    "Report": "certify.report.model",
+    "Report": "certify.evaluation.model",
     "rederive": "certify.api",
     "run": "certify.api",
     "tune": "certify.api",

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from certify.config import Config, ConfigSource, load_config
 from certify.data.formats import AnyPath, read_dataset
-from certify.defense.detector import GuardSource
+from certify.deployment import GuardSource
 from certify.errors import InputError
+from certify.evaluation.derive import derive
+from certify.evaluation.model import Report
+from certify.evidence.store import open_evidence
 from certify.files import read_yaml, reading, write_whole
 from certify.progress import Progress, unwatched
 from certify.proof.threat import Location
-from certify.report.derive import derive
-from certify.report.model import Report
 from certify.report.outputs import check_unclaimed, remove_outputs, write_outputs
 from certify.report.plots import trade_off_plot
 from certify.runs.collect import collect
-from certify.runs.evidence import open_evidence
 from certify.runs.folder import holding, mark_attempt
 from certify.runs.planning import (
     as_list,
@@ -26,8 +26,8 @@ from certify.runs.planning import (
     plan,
     run_folder,
 )
-from certify.runs.tuning.search import Tuned, tune_on
 from certify.runs.worker import Worker
+from certify.training.tuning.search import Tuned, tune_on
 from detectors.loading import Model
 from detectors.protocol import Precision
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from detectors.detections import Detections
 from detectors.errors import ModelError
-from detectors.footprint import content_hash, files_read, is_users, users_files
+from detectors.factory_files import content_hash, files_read, is_users, users_files
 from detectors.protocol import Crop, Detector, Identity, PlainDetector
 
 _neighbours: list[str] = []  # the modules that the last factory imported from its folder

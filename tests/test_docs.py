@@ -10,7 +10,7 @@ import yaml
 from PIL import Image
 
 from certify.config import load_config
-from certify.report.policy import Policy
+from certify.review.policy import Policy
 from tests.support.gallery import make_gallery
 from tests.support.labelled import write
 from tests.support.shared import ROOT, shared

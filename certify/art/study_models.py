@@ -11,9 +11,9 @@ from certify.art.folders import Collection
 from certify.art.model_file import load_model
 from certify.art.recipe import Recipe
 from certify.art.training import train_cnn
+from certify.evidence.record import digest, short_hash
 from certify.files import file_hash
 from certify.progress import Stages
-from certify.runs.record import digest, short_hash
 
 
 @dataclass(frozen=True)

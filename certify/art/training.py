@@ -10,15 +10,15 @@ from certify.art.augment import occluded, varied
 from certify.art.cnn import Cnn, CnnDescription
 from certify.art.folders import Collection
 from certify.art.model_file import check_out, save_model
+from certify.art.patch_training import Sparring
 from certify.art.pixels import fingerprint, read_images
 from certify.art.recipe import Recipe
 from certify.art.sample import draw_sample
-from certify.art.sparring import Sparring
 from certify.art.task import Task
 from certify.errors import InputError
 from certify.progress import Stages, no_stages
-from certify.runs.fitting import Course, fit, one_cycle
 from certify.runs.folder import workspace
+from certify.training.loop import Course, fit, one_cycle
 from detectors.errors import blaming
 from detectors.runtimes.torch import weights_hash
 

@@ -15,13 +15,10 @@ from certify.attacks.target import Target
 from certify.data.classes import match_classes
 from certify.data.drawing import save_picture
 from certify.data.images import ImageFile
-from certify.defense.detector import DefendedDetector
 from certify.defense.kinds import Kinds
+from certify.deployment import DefendedDetector
 from certify.errors import InputError
-from certify.files import write_whole
-from certify.progress import Progress, unwatched
-from certify.proof.threat import Location
-from certify.report.attack_model import (
+from certify.evaluation.attack_model import (
     ATTACK_FILE,
     Attack,
     AttackSettings,
@@ -31,13 +28,16 @@ from certify.report.attack_model import (
     broken_picture,
     read_attack,
 )
-from certify.report.gate import read_finished
-from certify.report.model import Report
+from certify.evaluation.metrics import finding
+from certify.evaluation.model import Report
+from certify.evidence.record import RunRecord
+from certify.evidence.store import Evidence, open_evidence
+from certify.files import write_whole
+from certify.progress import Progress, unwatched
+from certify.proof.threat import Location
 from certify.report.outputs import write_outputs
-from certify.runs.evidence import Evidence, open_evidence
+from certify.review.gate import read_finished
 from certify.runs.folder import holding
-from certify.runs.metrics import finding
-from certify.runs.record import RunRecord
 from certify.runs.reload import reload_certified
 from certify.runs.worker import load_pixels
 from detectors.detections import Detections

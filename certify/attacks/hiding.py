@@ -16,9 +16,9 @@ from certify.attacks.patches import Patches, Position, descend
 from certify.attacks.search import Moves
 from certify.attacks.target import Target
 from certify.defense.admission import admit
-from certify.defense.detector import DefendedDetector
-from certify.defense.merge import Defended
+from certify.defense.output import Defended
 from certify.defense.passes import whole_pass
+from certify.deployment import DefendedDetector
 from certify.proof.threat import LOCATIONS
 from detectors.gradients import Differentiable
 from detectors.protocol import Pixels

@@ -7,10 +7,10 @@ import numpy as np
 
 from certify.attacks.patches import Position
 from certify.defense.kinds import Kinds
+from certify.evaluation.metrics import finding
+from certify.evaluation.model import ObjectResult
 from certify.proof.certificate import common, location_bounds, unwitnessed_positions
 from certify.proof.threat import Location, Threat, parse_patch
-from certify.report.model import ObjectResult
-from certify.runs.metrics import finding
 from detectors.boxes import Flags, Ints, intersection
 from detectors.detections import Detections
 from detectors.protocol import Pixels

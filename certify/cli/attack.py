@@ -38,7 +38,7 @@ def attack(
     """Attack the plain and the defended detector. Exit 1 if a certificate is broken."""
     from certify.attacks.campaign import attack_run
     from certify.cli.progress import progress_bars
-    from certify.report.attack_model import broken_warning
+    from certify.evaluation.attack_model import broken_warning
     from certify.report.terminal import say, show_attack
 
     locations: Any = [where.value for where in location or ()] or ["anywhere"]

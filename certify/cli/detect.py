@@ -22,9 +22,9 @@ def detect(
     """Run the defended detector; write annotated pictures or video, and COCO-format results."""
     from certify.cli.progress import progress_bars
     from certify.config import load_config
-    from certify.defense.detector import DefendedDetector, as_guard
+    from certify.deployment import DefendedDetector, as_guard
     from certify.report.terminal import say
-    from certify.runs.footage import check_source, detect_all
+    from certify.runs.detection import check_source, detect_all
     from detectors import load
 
     folder = out or Path("reports", f"detect-{source.resolve().stem}")

@@ -16,12 +16,12 @@ def gate(
 ) -> None:
     """Hold a run to a policy. Exit 0: pass; 1: fail; 2: could not evaluate."""
     from certify.errors import InputError
+    from certify.evaluation.attack_model import broken_warning
     from certify.files import write_whole
-    from certify.report.attack_model import broken_warning
-    from certify.report.gate import evaluate, losses, read_finished
-    from certify.report.junit import render_junit
-    from certify.report.policy import load_policy
     from certify.report.terminal import say, show_table
+    from certify.review.gate import evaluate, losses, read_finished
+    from certify.review.junit import render_junit
+    from certify.review.policy import load_policy
 
     if junit and junit.is_file() and junit.suffix.lower() != ".xml":
         raise InputError(f"{junit}: --junit would overwrite this file; name an .xml one")

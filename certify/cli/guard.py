@@ -36,8 +36,8 @@ def train(
     from certify.errors import InputError
     from certify.report.terminal import say
     from certify.report.text import percent
-    from certify.runs.guard.calibration import upper_bound
-    from certify.runs.guard.training import train_guard
+    from certify.training.guard.calibration import upper_bound
+    from certify.training.guard.training import train_guard
     from detectors import load
 
     if not 0 < (most := parse_rate(max_false_alerts, "--max-false-alerts")) < 1:

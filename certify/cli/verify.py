@@ -20,11 +20,11 @@ def verify(
     model: Annotated[str | None, Option(help="Where the model is now, for --rerun.")] = None,
 ) -> None:
     """Re-check every certificate and figure against the evidence. Exit 0: all hold; 1: not."""
-    from certify.report.attack_model import broken_warning
-    from certify.report.model import MalformedReportError, read_report
+    from certify.evaluation.attack_model import broken_warning
+    from certify.evaluation.model import MalformedReportError, read_report
+    from certify.evidence.store import open_evidence
     from certify.report.terminal import say
-    from certify.report.verify import Verifier
-    from certify.runs.evidence import open_evidence
+    from certify.review.verify import Verifier
 
     with open_evidence(run) as evidence:
         try:

@@ -1,1 +1,1 @@
-"""The report, its outputs, and the checks made on it."""
+"""From figures to pages: terminal, HTML, Markdown, CSV, plots and pictures."""

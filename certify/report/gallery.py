@@ -9,9 +9,9 @@ from PIL import Image
 
 from certify.data.dataset import Dataset, Sample
 from certify.errors import InputError
+from certify.evaluation.model import Box, ImageResult, ObjectResult, Report
 from certify.proof.certificate import unwitnessed_positions
 from certify.proof.threat import parse_patch
-from certify.report.model import Box, ImageResult, ObjectResult, Report
 from certify.runs.worker import load_pixels
 
 CARDS_A_GROUP = 6

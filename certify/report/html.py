@@ -6,12 +6,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from certify.data.dataset import Dataset
+from certify.evaluation.attack_model import Attack
+from certify.evaluation.model import Report
 from certify.proof.threat import LOCATIONS
 from certify.report import text
-from certify.report.attack_model import Attack
+from certify.report.attack_pictures import Strip
 from certify.report.gallery import choose_cards
-from certify.report.model import Report
-from certify.report.strips import Strip
 
 # Keeps the page small on any dataset; report.json lists every image.
 IMAGES_LISTED = 5000

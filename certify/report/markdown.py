@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from certify.evaluation.attack_model import Attack
+from certify.evaluation.model import Report
 from certify.proof.threat import LOCATIONS
 from certify.report import text
-from certify.report.attack_model import Attack
-from certify.report.model import Report
 
 _CLASSES_SHOWN = 100
 

@@ -4,17 +4,17 @@ from pathlib import Path
 
 from certify.data.dataset import Dataset
 from certify.errors import InputError
+from certify.evaluation.attack_model import broken_warning, read_attack
+from certify.evaluation.model import CONFIG_FILE, REPORT_FILE, Report
+from certify.evidence.store import EVIDENCE_FILE
 from certify.files import reading, write_whole
-from certify.report.attack_model import broken_warning, read_attack
+from certify.report.attack_pictures import choose_strips
+from certify.report.checksums import SEAL_FILE, seal_of
 from certify.report.html import render_html
 from certify.report.markdown import render_markdown
-from certify.report.model import CONFIG_FILE, REPORT_FILE, Report
 from certify.report.plots import coverage_plot, patch_plot
-from certify.report.seal import SEAL_FILE, seal_of
 from certify.report.spreadsheet import render_csv
-from certify.report.strips import choose_strips
 from certify.report.text import printable
-from certify.runs.evidence import EVIDENCE_FILE
 from certify.runs.folder import ATTEMPT_FILE
 
 _FILES = (

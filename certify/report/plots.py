@@ -7,9 +7,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from certify.evaluation.model import Report
 from certify.proof.threat import LOCATIONS
-from certify.report.model import Report
-from certify.runs.tuning.search import Tuned
+from certify.training.tuning.search import Tuned
 
 Points = Mapping[float, Sequence[float | None]]  # recall by location, at each x
 

@@ -3,8 +3,8 @@
 import csv
 import io
 
+from certify.evaluation.model import Report
 from certify.proof.threat import LOCATIONS
-from certify.report.model import Report
 from certify.report.text import printable
 
 _CELL = {True: "true", False: "false", None: ""}

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from certify.evaluation.attack_model import Attack
+from certify.evaluation.model import Report
 from certify.proof.threat import LOCATIONS
 from certify.report import text
-from certify.report.attack_model import Attack
-from certify.report.model import Report
 
 COSTLY_POINTS = 3
 

@@ -5,9 +5,9 @@ import statistics
 from collections.abc import Callable
 from typing import NamedTuple
 
+from certify.evaluation.attack_model import Attack, Trial
+from certify.evaluation.model import Certified, Clean, GuardResult, Report
 from certify.proof.threat import LOCATIONS, Location
-from certify.report.attack_model import Attack, Trial
-from certify.report.model import Certified, Clean, GuardResult, Report
 
 WHERE: dict[Location, str] = {
     "far": "more than a tenth of the image from the object",

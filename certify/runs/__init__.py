@@ -1,1 +1,1 @@
-"""Running over a dataset: the evidence, and what is measured from it."""
+"""Producing evidence: planning, workers and the cluster."""

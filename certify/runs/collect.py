@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from certify.data.images import ImageFile
+from certify.evidence.record import RunRecord
+from certify.evidence.store import Evidence
 from certify.progress import Progress
-from certify.runs.evidence import Evidence
-from certify.runs.record import RunRecord
 from certify.runs.worker import Job, Runner
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from certify.errors import InputError
+from certify.evidence.record import digest, short_hash
+from certify.evidence.store import EVIDENCE_FILE
 from certify.files import reading
-from certify.runs.evidence import EVIDENCE_FILE
-from certify.runs.record import digest, short_hash
 
 # Present from the start of a run until its reports are written, whatever stops it.
 ATTEMPT_FILE = ".unfinished"

@@ -12,12 +12,12 @@ from certify.config import Config
 from certify.data.classes import match_classes
 from certify.data.dataset import Dataset
 from certify.data.formats import AnyPath
-from certify.defense.detector import GuardSource, as_guard, check_guarded
 from certify.defense.kinds import Kinds
 from certify.defense.passes import Floors
 from certify.defense.settings import Defense
+from certify.deployment import GuardSource, as_guard, check_guarded
 from certify.errors import InputError
-from certify.runs.record import RunRecord, check_patch_fits, guard_key, pipeline_key
+from certify.evidence.record import RunRecord, check_patch_fits, guard_key, pipeline_key
 from certify.runs.worker import Runner, Setup, Worker
 from detectors.loading import Model, as_detector, load
 from detectors.protocol import Detector, Precision

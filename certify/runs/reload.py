@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from certify.config import Config
-from certify.defense.detector import DefendedDetector, as_guard
+from certify.deployment import DefendedDetector, as_guard
 from certify.errors import InputError
+from certify.evidence.record import RunRecord, guard_key
 from certify.runs.planning import open_detector
-from certify.runs.record import RunRecord, guard_key
 from detectors.loading import Model
 from detectors.protocol import Detector
 

@@ -18,7 +18,7 @@ from tests.support.labelled import write
     "patches", [None, "occlusion", "fixed", "random", "random-moves", "full-moves"]
 )
 def test_a_resumed_training_equals_an_unbroken_one(gallery, tmp_path, monkeypatch, patches):
-    monkeypatch.setattr("certify.runs.fitting.SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("certify.training.loop.SECONDS_BETWEEN_CHECKPOINTS", 0)
     recipe = load_recipe("resnet20", epochs=2, batch=6, patch_training=patches, attack_steps=2)
     steps = []
 

@@ -8,11 +8,11 @@ from PIL import Image
 import certify
 from certify.attacks.campaign import attack_run
 from certify.data.images import ImageFile
-from certify.defense import merge
+from certify.defense import output as stage
 from certify.defense.guard.bagnet import BagNet
 from certify.defense.guard.guard import run_network, start_runtime
 from certify.defense.guard.tiles import TileNetwork
-from certify.report.model import read_report
+from certify.evaluation.model import read_report
 from detectors import Crop, Detections, load
 from detectors.gradients import TensorCrop
 from detectors.runtimes.torch import weights_hash
@@ -92,7 +92,7 @@ def test_an_attack_resumes_and_extends(run):
 
 
 def test_a_broken_certificate_is_loud(cli, run, monkeypatch):
-    monkeypatch.setattr(merge, "prune", lambda found, *rest: found.take(slice(0)))
+    monkeypatch.setattr(stage, "prune", lambda found, *rest: found.take(slice(0)))
     certify.rederive(run)
     outcome, result = attack(cli, run, "--objects", "certified")
     assert (outcome.code, result["certified_broken"], "FALSE CERTIFICATE" in outcome.err) == (
@@ -114,7 +114,7 @@ def test_a_broken_certificate_is_loud(cli, run, monkeypatch):
 
 
 def test_the_default_attack_tests_a_far_only_certificate_too(cli, run, monkeypatch):
-    monkeypatch.setattr(merge, "prune", lambda found, *rest: found.take(slice(0)))
+    monkeypatch.setattr(stage, "prune", lambda found, *rest: found.take(slice(0)))
     certify.rederive(run, classes=["green"], patch="30px")
     assert [(item.far, item.over) for item in read_report(run).objects] == [(True, False)] * 2
     assert attack(cli, run)[1]["certified_broken"] == 2

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from certify.data.classes import match_classes
+from certify.evaluation.metrics import Truth
+from certify.evidence.store import open_evidence
 from certify.proof.threat import parse_patch
-from certify.runs.evidence import open_evidence
-from certify.runs.metrics import Truth
 from tests.support import oracles
 
 _PARENT = """

@@ -16,9 +16,9 @@ from certify.data.images import ImageFile
 from certify.defense.guard.bagnet import BagNet
 from certify.defense.guard.explainer import FULL, AlertRule
 from certify.defense.guard.guard import Guard
-from certify.report.model import read_report
-from certify.runs.guard import training
-from certify.runs.guard.calibration import images_needed, lowest_threshold
+from certify.evaluation.model import read_report
+from certify.training.guard import training
+from certify.training.guard.calibration import images_needed, lowest_threshold
 from tests.support.labelled import write
 from tests.support.scenes import FACTORY, Blocks, edit_json, make_scenes
 from tests.support.shared import shared
@@ -141,7 +141,7 @@ def test_detect_draws_the_alert(cli, folder, scenes, tmp_path):
 
 
 def test_an_interrupted_training_resumes_to_the_same_guard(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("certify.runs.fitting.SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("certify.training.loop.SECONDS_BETWEEN_CHECKPOINTS", 0)
     steps = []
 
     def stages(name):

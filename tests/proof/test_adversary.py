@@ -16,8 +16,9 @@ import torch
 from torchvision.ops import batched_nms
 
 from certify import DefendedDetector
-from certify.defense import admission, merge, views
-from certify.defense import detector as deployed
+from certify import deployment as deployed
+from certify.defense import admission, views
+from certify.defense import output as stage
 from certify.defense.kinds import Kinds
 from certify.defense.passes import run_passes
 from certify.defense.settings import Defense
@@ -163,7 +164,7 @@ def break_a_certificate(seed, settings, letterbox=None, **threat):
     seen = run_passes(defended.detector, adversary.image, defense).seen
     decided = oracles.certify(seen, OBJECTS, LABELS, defense, PATCH, AsFactory.names, **threat)
     tricks = list(
-        attacks(merge.admit(seen, defense, Kinds(defense, AsFactory.names)).found, defense)
+        attacks(stage.admit(seen, defense, Kinds(defense, AsFactory.names)).found, defense)
     )
     plays = [lies for t in tricks for lies in ((t, NOTHING), (NOTHING, t), (t, t))]
     if defense.views == "pairs":
@@ -261,23 +262,23 @@ def suppress_across_views(patch):
         tensors = map(torch.from_numpy, dataclasses.astuple(found))
         return found.take(batched_nms(*tensors, 0.05).numpy())
 
-    patch.setattr(merge, "cluster", nms)
+    patch.setattr(stage, "cluster", nms)
     return {}, {"min_coverage": 0.35}
 
 
 def cap_the_output(patch):
     def capped(*given):
-        best = merge.merge(*given).best_first().take(slice(10))
-        return merge.Defended(*dataclasses.astuple(best), np.zeros(len(best), bool))
+        best = stage.merge(*given).best_first().take(slice(10))
+        return stage.Defended(*dataclasses.astuple(best), np.zeros(len(best), bool))
 
     patch.setattr(deployed, "merge", capped)
 
 
 def let_nan_prune(patch):
     patch.setattr(Detections, "within", lambda self, width, height: self)
-    prune = merge.prune
+    prune = stage.prune
     patch.setattr(
-        merge,
+        stage,
         "prune",
         lambda found, base, *rest: (
             NOTHING if np.isnan(base.boxes).any() else prune(found, base, *rest)
@@ -287,7 +288,7 @@ def let_nan_prune(patch):
 
 def admit_by_the_base_pass(patch):
     def agreeing(whole, seen, *rest):
-        return merge.merge(whole, seen.take(np.isin(seen.found.labels, whole.labels)), *rest)
+        return stage.merge(whole, seen.take(np.isin(seen.found.labels, whole.labels)), *rest)
 
     patch.setattr(deployed, "merge", agreeing)
 
@@ -303,8 +304,8 @@ def take_rivals_from_other_views(patch):
 
 
 def prune_across_classes(patch):
-    prune, as_one = merge.prune, Kinds(Defense(match_class=False))
-    patch.setattr(merge, "prune", lambda found, base, tau, kinds: prune(found, base, tau, as_one))
+    prune, as_one = stage.prune, Kinds(Defense(match_class=False))
+    patch.setattr(stage, "prune", lambda found, base, tau, kinds: prune(found, base, tau, as_one))
 
 
 def prune_across_groups(patch):
@@ -317,7 +318,7 @@ def keep_only_a_clusters_best(patch):
         found = found.best_first()
         return found.take(np.unique(found.labels, return_index=True)[1])
 
-    patch.setattr(merge, "cluster", best)
+    patch.setattr(stage, "cluster", best)
     return {}, {"min_coverage": 0.35}
 
 
@@ -335,7 +336,7 @@ def deploy_another_depth(patch):
 def deploy_a_higher_threshold(patch):
     stricter = Defense(inner_threshold=0.85, edge_threshold=0.85)
     patch.setattr(
-        deployed, "merge", lambda whole, seen, _, kinds: merge.merge(whole, seen, stricter, kinds)
+        deployed, "merge", lambda whole, seen, _, kinds: stage.merge(whole, seen, stricter, kinds)
     )
 
 
@@ -348,7 +349,7 @@ def forget_that_pruning_shrinks(patch):
 
 
 def merge_tight_witnesses(patch):
-    patch.setattr(merge, "keep_tight", lambda *given: NOTHING)
+    patch.setattr(stage, "keep_tight", lambda *given: NOTHING)
     return TIGHT, {"min_iou": 0.55}
 
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from certify.defense.kinds import Kinds
-from certify.defense.merge import merge
+from certify.defense.output import merge
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes, plan_views
 from detectors import Detections

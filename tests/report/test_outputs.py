@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 import certify
+from certify.evaluation.failures import explain_failures
+from certify.evaluation.model import Report, read_report
 from certify.proof.certificate import verdicts
-from certify.report.failures import explain_failures
-from certify.report.model import Report, read_report
 from tests.support.scenes import Blocks, make_scenes
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "=1+1", "[bold]a|b[/bold] *c*\x1b[2J"]

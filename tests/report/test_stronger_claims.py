@@ -5,7 +5,7 @@ import csv
 import pytest
 
 import certify
-from certify.report.model import read_report
+from certify.evaluation.model import read_report
 from tests.support.labelled import write
 from tests.support.scenes import FACTORY, Blocks
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import certify
-from certify.report.model import read_report
-from certify.runs.cluster.parcel import Parcel
+from certify.evaluation.model import read_report
+from certify.runs.cluster.model_bundle import Parcel
 from tests.support import scenes as blocks
 from tests.support.labelled import write
 from tests.support.scenes import make_scenes

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import certify
-from certify.report.model import read_report
+from certify.evaluation.model import read_report
 from tests.support import faulty
 from tests.support.labelled import write
 from tests.support.scenes import FACTORY, edit_json

@@ -14,7 +14,7 @@ from PIL import Image
 import certify
 from certify import DefendedDetector, InputError
 from certify.data.images import ImageFile
-from certify.report.model import read_report
+from certify.evaluation.model import read_report
 from certify.runs.folder import holding
 from detectors import as_detector
 from tests.support.oracles import overlap

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from certify import __version__
 from certify.errors import InputError, ModelError
+from certify.evidence.record import PIPELINE_REVISION
 from certify.runs.cluster.connection import connected, ray
-from certify.runs.cluster.parcel import Parcel
-from certify.runs.record import PIPELINE_REVISION
+from certify.runs.cluster.model_bundle import Parcel
 from certify.runs.worker import Done, Job, Runner, Setup, Worker
 from detectors.factory import Wrapped
 from detectors.loading import FACTORY, load

@@ -1,0 +1,1 @@
+"""The stored form of a run: its record, the store, the byte layout and migrations."""

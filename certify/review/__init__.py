@@ -1,0 +1,1 @@
+"""Judging a run: the policy, the gate and verification."""

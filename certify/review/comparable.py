@@ -1,0 +1,67 @@
+"""Whether a report answers the question that a policy or a baseline asks."""
+
+from collections.abc import Iterator
+
+from certify.errors import InputError
+from certify.evaluation.model import Report
+from certify.proof.threat import parse_patch
+from certify.review.policy import RequiredThreat
+
+
+def object_patch_sizes(report: Report, patch: str) -> list[tuple[int, int]]:
+    parsed, sizes = (
+        parse_patch(patch),
+        {image.name: (image.width, image.height) for image in report.images},
+    )
+    return [parsed.size(sizes[item.image], item.box) for item in report.objects]
+
+
+def check_covers(report: Report, required: RequiredThreat, asker: str) -> None:
+    if shortfall := next(_shortfalls(report, required), None):
+        raise InputError(f"the run's threat is weaker than {asker}'s: {shortfall}")
+
+
+def _shortfalls(report: Report, required: RequiredThreat) -> Iterator[str]:
+    threat, defense = report.config.threat, report.config.defense
+    for key, has, needs in (
+        ("patches", threat.patches, required.patches),
+        ("min_coverage", max(threat.min_coverage, threat.min_iou), required.min_coverage),
+        ("min_iou", threat.min_iou, required.min_iou),
+    ):
+        if has < needs:
+            yield f"{key} {has:g}, not {needs:g}"
+    if required.match_class or required.class_groups:
+        if not defense.match_class:
+            yield "it does not match classes"
+        for group, names in defense.class_groups.items():
+            if not any(set(names) <= set(wider) for wider in required.class_groups.values()):
+                yield f"it does not tell apart the classes of the group {group!r}"
+    if required.patch:
+        sizes = zip(
+            object_patch_sizes(report, threat.patch),
+            object_patch_sizes(report, required.patch),
+            strict=True,
+        )
+        for (width, height), (wanted_width, wanted_height) in sizes:
+            if width < wanted_width or height < wanted_height:
+                yield f"a patch of {width}x{height} pixels, not {wanted_width}x{wanted_height}"
+
+
+def check_comparable(report: Report, baseline: Report) -> None:
+    def data(side: Report) -> object:
+        hashes = side.provenance.hashes
+        return (
+            hashes.images,
+            hashes.labels,
+            sorted((item.image, item.name, item.box) for item in side.objects),
+        )
+
+    if data(report) != data(baseline):
+        raise InputError("the baseline has other images, labels or counted classes than the run")
+    was = baseline.config
+    threat = RequiredThreat(
+        **was.threat.model_dump(),
+        match_class=was.defense.match_class,
+        class_groups=was.defense.class_groups,
+    )
+    check_covers(report, threat, "the baseline")

@@ -1,0 +1,206 @@
+"""Holding a report to a policy. Whatever cannot be judged raises `InputError`, never passes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from certify.errors import InputError
+from certify.evaluation.model import (
+    REPORT_FILE,
+    Certified,
+    GuardResult,
+    ObjectResult,
+    Report,
+    read_report,
+)
+from certify.evidence.store import EVIDENCE_FILE, open_evidence
+from certify.proof.certificate import NO_POSITION
+from certify.proof.threat import LOCATIONS, Location
+from certify.report.checksums import is_sealed
+from certify.report.text import percent
+from certify.review.comparable import check_comparable, check_covers, object_patch_sizes
+from certify.review.policy import Policy
+from certify.runs.folder import ATTEMPT_FILE
+
+Slice = tuple[str, Certified, float]  # its name, its result and its floor
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    found: str
+    required: str
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Loss:
+    item: ObjectResult
+    locations: list[Location]
+
+
+def read_finished(run: Path, audit: bool) -> Report:
+    """A report may travel without its evidence; with `audit`, any beside it must bear it out."""
+    report = read_report(run)
+    folder = run if run.is_dir() else run.parent
+    if fault := next(report.miscounts(), None):
+        raise InputError(f"{run}: the report contradicts itself: {fault}")
+    if audit and (folder / ATTEMPT_FILE).exists():
+        raise InputError(
+            f"{run}: the latest run is unfinished, and this report is of an earlier one"
+        )
+    if audit and (folder / EVIDENCE_FILE).exists():
+        with open_evidence(folder) as evidence:
+            untouched = run in (folder, folder / REPORT_FILE) and is_sealed(folder)
+            record = evidence.record()
+            if record.finished_at == report.provenance.date and untouched:
+                return report
+            from certify.review.audit import departures  # SciPy is slow to import
+
+            if fault := next(departures(report, evidence, record), None):
+                raise InputError(f"{run}: the report contradicts its evidence: {fault}")
+    return report
+
+
+def evaluate(report: Report, policy: Policy, baseline: Report | None) -> list[Check]:
+    if report.data.limit is not None and not policy.allow_limit:
+        raise InputError(
+            f"the run was made with --limit {report.data.limit}; the policy needs allow_limit: true"
+        )
+    if report.data.uncounted and not policy.allow_subset:
+        left_out = ", ".join(report.data.uncounted)
+        raise InputError(f"the run does not count {left_out}; the policy needs allow_subset: true")
+    check_covers(report, policy.threat, "the policy")
+    if baseline is None:
+        if policy.max_drop:
+            raise InputError("the policy sets max_drop, which needs --baseline")
+        return list(_floors(report, policy))
+    check_comparable(report, baseline)
+    return [*_floors(report, policy), *_drops(report, baseline, policy)]
+
+
+def losses(report: Report, baseline: Report) -> list[Loss]:
+    """Objects that the baseline certified and this run does not."""
+    before = {(item.image, item.name, item.box): item for item in baseline.objects}
+    lost = (
+        Loss(
+            item,
+            [
+                at
+                for at in LOCATIONS
+                if before[item.image, item.name, item.box][at] and not item[at]
+            ],
+        )
+        for item in report.objects
+    )
+    return [loss for loss in lost if loss.locations]
+
+
+def _floors(report: Report, policy: Policy) -> Iterator[Check]:
+    if policy.guard and policy.guard.max_false_alert_rate is not None:
+        yield _false_alerts(report, policy.guard.max_false_alert_rate, policy)
+    for name, rate, floor in (*_slices(report, policy), *_guard_slices(report, policy)):
+        yield _floor(name, rate.certified, rate.total, rate.interval[0], floor, policy)
+    if policy.min_precision is not None:
+        true, low = report.defended.true_boxes, report.defended.precision_interval[0]
+        boxes = true + report.defended.false_boxes
+        yield _floor("defended precision", true, boxes, low, policy.min_precision, policy)
+    if least := policy.min_objects:
+        objects = report.data.objects
+        yield Check("objects", str(objects), f"at least {least}", objects >= least)
+
+
+def _slices(report: Report, policy: Policy) -> Iterator[Slice]:
+    for at, floor in policy.min_certified.items():
+        yield f"certified {at}", report.certified[at], floor
+    for group in policy.min_certified_by_group:
+        # Otherwise a run could pass by leaving its weak classes out of the group.
+        members = report.config.defense.class_groups.get(group, [])
+        if set(members) != set(policy.threat.class_groups.get(group, ())):
+            raise InputError(
+                f"threat.class_groups must list {group!r} as the run has it: "
+                f"{', '.join(members) or 'no classes'}"
+            )
+    for kind, wanted, table in (
+        ("class", policy.min_certified_by_class, report.by_class),
+        ("group", policy.min_certified_by_group, report.by_group),
+    ):
+        for name, floors in wanted.items():
+            if name not in table:
+                raise InputError(
+                    f"the run counts no object of the {kind} {name!r}; it has "
+                    f"{', '.join(table) or 'none'}"
+                )
+            for at, floor in floors.items():
+                yield f"certified {at}, {name}", table[name][at], floor
+    for patch, floors in policy.min_certified_by_patch.items():
+        for at, floor in floors.items():
+            yield f"certified {at} at {patch}", _withstanding(report, patch, at), floor
+
+
+def _guard_slices(report: Report, policy: Policy) -> Iterator[Slice]:
+    if policy.guard:
+        guard = _guard_of(report)
+        for at, floor in policy.guard.min_alone.items():
+            yield f"guard alone {at}", guard.alone[at], floor
+        for at, floor in policy.guard.min_combined.items():
+            yield f"combined {at}", guard.combined[at], floor
+
+
+def _false_alerts(report: Report, most: float, policy: Policy) -> Check:
+    guard, cautious = _guard_of(report), policy.bound == "lower"
+    value = guard.false_alert_interval[1] if cautious else guard.false_alert_rate
+    found = f"{'upper end ' * cautious}{percent(value)} ({guard.false_alerts}/{report.data.images})"
+    return Check("false alerts", found, f"at most {most * 100:g}%", value <= most)
+
+
+def _guard_of(report: Report) -> GuardResult:
+    if not report.guard:
+        raise InputError("the policy has a guard section, but the run was made without --guard")
+    return report.guard
+
+
+def _withstanding(report: Report, patch: str, location: Location) -> Certified:
+    """The objects whose largest certified square holds this patch."""
+    from certify.evaluation.rates import rate  # SciPy is slow to import
+
+    image = {entry.name: index for index, entry in enumerate(report.images)}
+    verdicts = [
+        NO_POSITION if (side := item.largest_patch[location]) is None else int(side >= max(size))
+        for item, size in zip(report.objects, object_patch_sizes(report, patch), strict=True)
+    ]
+    return rate(np.array(verdicts), np.array([image[item.image] for item in report.objects]))
+
+
+def _floor(name: str, hits: int, total: int, low: float, floor: float, policy: Policy) -> Check:
+    if not total:
+        raise InputError(f"{name}: the run has nothing to count there")
+    value, kind = (low, "lower end ") if policy.bound == "lower" else (hits / total, "")
+    return Check(
+        name,
+        f"{kind}{percent(value)} ({hits}/{total})",
+        f"at least {floor * 100:g}%",
+        value >= floor,
+    )
+
+
+def _drops(report: Report, baseline: Report, policy: Policy) -> Iterator[Check]:
+    for location, most in policy.max_drop.items():
+        # In fractions, so that a drop of exactly the limit passes.
+        before, now = (_exact(side.certified[location], location) for side in (baseline, report))
+        found = f"{float(before - now) * 100:.1f} points"
+        yield Check(
+            f"drop in {location}",
+            found,
+            f"at most {most * 100:g}",
+            before - now <= Fraction(str(most)),
+        )
+
+
+def _exact(rate: Certified, location: Location) -> Fraction:
+    if not rate.total:
+        raise InputError(f"drop in {location}: the run has nothing to count there")
+    return Fraction(rate.certified, rate.total)

@@ -1,0 +1,149 @@
+"""Checking a report against its evidence."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from certify.data.classes import match_classes
+from certify.defense.kinds import Kinds
+from certify.defense.passes import view_passes, views_for
+from certify.defense.views import ViewBoxes, Views
+from certify.errors import InputError
+from certify.evaluation.model import ObjectResult, Report, Witness
+from certify.evidence.record import RunRecord
+from certify.evidence.store import Evidence
+from certify.proof.check import Case
+from certify.proof.check_guard import GuardCheck
+from certify.proof.threat import LOCATIONS, parse_patch
+from certify.review.audit import departures
+from certify.runs.reload import reload_detector
+from certify.runs.worker import load_pixels
+from detectors.errors import blaming
+
+
+class Verifier:
+    """Each check yields one line for each fault that it finds."""
+
+    def __init__(self, report: Report, evidence: Evidence) -> None:
+        self._report, self._evidence = report, evidence
+        self._record: RunRecord = evidence.record()
+        self._images = self._record.images_by_name()
+        self._patch = parse_patch(report.config.threat.patch)
+
+    def faults(self) -> Iterator[str]:
+        try:
+            # Labels, intervals, clean figures and provenance must be what the evidence gives too.
+            rest = departures(self._report, self._evidence, self._record)
+        except InputError as error:
+            yield str(error)
+            return
+        yield from self._certificate_faults()
+        yield from self._report.miscounts()
+        yield from rest
+
+    def rerun_faults(self, objects: list[ObjectResult], model: str | None) -> Iterator[str]:
+        record = self._record
+        detector = reload_detector(record, model)
+        if (detector.identity.weights, detector.names) != (record.identity.weights, record.names):
+            yield f"{model or record.model}: these are not the weights that were certified"
+            return
+        for item in objects:
+            sample, key = self._images[item.image]
+            views = Views(sample.width, sample.height, np.array([w.view for w in item.witnesses]))
+            deployed = views_for(detector, sample.width, sample.height, self._report.config.defense)
+            if not {w.view for w in item.witnesses} <= set(map(tuple, deployed.rects.tolist())):
+                yield f"{item.described()}: the defence does not make its witnesses' views"
+            pixels, case = load_pixels(sample, key), self._case(item)
+            with blaming(f"{record.model} on {sample.path}"):
+                seen = view_passes(detector, pixels, views, self._report.config.defense)
+            for witness in item.witnesses:
+                rows = _rows(seen, witness)
+                if not any(case.is_witness(witness.view, row, rows) for row in rows):
+                    yield f"{item.described()}: the model now gives no witness in {witness.view}"
+
+    def sample(self, count: int) -> list[ObjectResult]:
+        """Other objects each time, so that a forger cannot know which will be run again."""
+        witnessed = [item for item in self._report.objects if item.witnesses]
+        return random.sample(witnessed, min(count, len(witnessed)))
+
+    def _certificate_faults(self) -> Iterator[str]:
+        by_image = defaultdict(list)
+        for item in self._report.objects:
+            by_image[item.image].append(item)
+        for name, items in by_image.items():
+            if name not in self._images:
+                yield f"{name}: the run has no such image"
+                continue
+            seen = self._evidence.passes(self._record.pipeline, self._images[name][1]).seen
+            for item in items:
+                yield from (
+                    f"{item.described()}: {fault}" for fault in self._object_faults(item, seen)
+                )
+
+    def _object_faults(self, item: ObjectResult, seen: ViewBoxes) -> Iterator[str]:
+        case = self._case(item)
+        for witness in item.witnesses:
+            row = (list(witness.box), witness.score, witness.label)
+            if row not in (rows := _rows(seen, witness)):
+                yield f"its witness in {witness.view} is not in the evidence"
+            elif not case.is_witness(witness.view, row, rows):
+                yield f"its witness in {witness.view} guarantees nothing"
+        views = [witness.view for witness in item.witnesses]
+        for location, verdict in case.masking_verdicts(views).items():
+            if (stated := getattr(item, location)) != verdict:
+                yield f"{location} is {stated}, but its witnesses give {verdict}"
+        for side in filter(None, {item.largest_patch[at] for at in LOCATIONS}):
+            holds = replace(case, patch_size=(side, side)).masking_verdicts(views)
+            if any(item.largest_patch[at] == side and not holds[at] for at in LOCATIONS):
+                yield f"its witnesses do not certify a largest patch of {side} px"
+        if item.guard and self._record.guard:
+            objectness = self._evidence.objectness(
+                self._record.guard_key, self._images[item.image][1]
+            )
+            check = GuardCheck(case, objectness, self._record.guard.info.rule)
+            claims = {
+                "alone": (item.guard.alone, case.unwitnessed([])),
+                "combined": (item.guard.combined, case.unwitnessed(views)),
+            }
+            for (kind, (verdicts, left)), location in product(claims.items(), LOCATIONS):
+                if verdicts[location] and check.exposes(location, left):
+                    yield f"guard {kind} {location} is True, but a patch can silence the alert"
+
+    def _case(self, item: ObjectResult) -> Case:
+        sample, config = self._images[item.image][0], self._report.config
+        size = sample.width, sample.height
+        labels = self._finding_labels.get(item.name, set())
+        return Case(
+            item.box, labels, size, self._patch.size(size, item.box), config.defense, config.threat
+        )
+
+    @cached_property
+    def _finding_labels(self) -> dict[str, set[int]]:
+        """For each class of the data, the labels of the boxes that count as finding it."""
+        record, config = self._record, self._report.config
+        match = match_classes(
+            record.dataset, record.names, config.class_map, self._report.data.classes
+        )
+        everything = [range(len(record.names))]
+        groups = (
+            Kinds(config.defense, record.names).groups.values()
+            if config.defense.match_class
+            else everything
+        )
+        return {
+            name: {label}.union(*(g for g in groups if label in g))
+            for name, label in match.labels.items()
+        }
+
+
+def _rows(seen: ViewBoxes, witness: Witness) -> list[tuple[list[float], float, int]]:
+    """The boxes of the witness's view."""
+    found = seen.found.take(np.flatnonzero((seen.rects == witness.view).all(axis=1)))
+    return list(
+        zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
+    )

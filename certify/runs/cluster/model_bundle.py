@@ -1,0 +1,62 @@
+"""A model and a guard as they travel to a worker that shares no disk with the run."""
+
+import contextlib
+import os
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from certify.defense.settings import Defense
+from certify.deployment import as_guard
+from certify.files import reading, write_whole
+from certify.runs.worker import Worker
+from detectors.factory import Wrapped
+from detectors.loading import load
+from detectors.model_files import Located, locate
+from detectors.protocol import Precision
+
+
+@dataclass(frozen=True)
+class Parcel:
+    source: str
+    model: Located
+    guard: Path | None
+    precision: Precision
+    device: str | None
+    working_folder: Path
+    contents: dict[Path, bytes]
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @staticmethod
+    def pack(
+        model: str,
+        factory: Wrapped | None,
+        guard: Path | None,
+        precision: Precision,
+        device: str | None,
+    ) -> "Parcel":
+        located, contents = locate(model, factory.files if factory else ()), {}
+        guard = Path(os.path.abspath(guard.expanduser())) if guard else None
+        for path in (*located.files, *filter(None, [guard])):
+            with reading(path):
+                contents[path] = path.read_bytes()
+        return Parcel(model, located, guard, precision, device, Path.cwd(), contents)
+
+    def unpack(self, root: Path) -> Worker:
+        """Files keep their places relative to each other and to the working folder."""
+
+        def here(path: Path) -> Path:
+            return root / path.relative_to(path.anchor)
+
+        for path, content in self.contents.items():
+            write_whole(here(path), content)
+        here(self.working_folder).mkdir(parents=True, exist_ok=True)
+        with contextlib.chdir(here(self.working_folder)):
+            # A factory picks its own device, so the option only chooses its workers.
+            device = None if self.model.after else self.device
+            detector = load(self.model.spec(here), self.precision, device)
+            guard = as_guard(here(self.guard), Defense(), self.device) if self.guard else None
+        detector.source = self.source
+        if guard:
+            guard.identity = guard.identity.model_copy(update={"source": str(self.guard)})
+        return Worker(detector, guard)

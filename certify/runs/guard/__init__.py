@@ -1,1 +1,0 @@
-"""Training the objectness guard, and assessing it from evidence."""

@@ -1,0 +1,1 @@
+"""The training loop, the guard's training, and tuning."""

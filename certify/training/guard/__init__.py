@@ -1,0 +1,1 @@
+"""Training the objectness guard, and setting its alert threshold."""

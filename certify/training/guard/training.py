@@ -1,0 +1,153 @@
+"""`certify guard train`: learn objectness, then set the alert threshold on held-out images."""
+
+import math
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from certify.config import Config
+from certify.data.dataset import Dataset, Sample
+from certify.data.images import ImageFile
+from certify.defense.guard.guard import save_guard, score_cells, start_runtime
+from certify.defense.guard.recipe import GuardInfo, Recipe
+from certify.defense.passes import whole_pass
+from certify.errors import InputError
+from certify.evidence.record import short_hash
+from certify.files import file_hash
+from certify.progress import Progress, Stages, no_stages
+from certify.runs.folder import workspace
+from certify.training.guard.calibration import (
+    alert_level,
+    images_needed,
+    lowest_threshold,
+    upper_bound,
+)
+from certify.training.guard.objectives import BagNetLesson, Lesson, TileLesson
+from certify.training.loop import Course, fit, one_cycle
+from detectors.errors import blaming
+from detectors.protocol import Detector
+from detectors.runtimes.torch import choose_device
+
+HELD_OUT_SHARE = 0.25
+_LESSONS: dict[str, Callable[..., Lesson]] = {"tiles": TileLesson, "bagnet33": BagNetLesson}
+
+
+def train_guard(
+    dataset: Dataset,
+    out: Path,
+    config: Config,
+    *,
+    detector: Detector | None = None,
+    max_false_alerts: float = 0.05,
+    weights: Path | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    stages: Stages = no_stages,
+) -> GuardInfo:
+    """Repeating an interrupted call resumes from its last checkpoint."""
+    recipe = config.guard_training or Recipe()
+    if out.is_dir():
+        raise InputError(f"{out}: this is a folder; name the guard's file")
+    learn, held_out = _split(dataset, max_false_alerts, limit, seed)
+    hashes = [ImageFile.read(Path(sample.path)).sha256 for sample in learn + held_out]
+    classes = sorted(dataset.count())
+    with blaming("--device"):
+        chosen = choose_device(device)
+    torch.manual_seed(seed)
+    lesson = _LESSONS[recipe.network](learn, classes, weights, chosen)
+    if not recipe.epochs and not lesson.has_head:
+        raise InputError(
+            f"epochs: 0 needs bagnet33 --weights whose head has {len(classes) + 1} outputs"
+        )
+    start = file_hash(weights) if weights else None
+    data = hashes, [sample.labels for sample in learn], classes
+    with workspace(out, data, recipe.network, recipe.epochs, start, seed) as work:
+        lesson.prepare(work, stages("images read"))
+        lesson.network.to(chosen)
+        _fit(lesson, len(learn), recipe.epochs, seed, work / "checkpoint.pt", stages("steps"))
+        levels = _alert_levels(
+            lesson, held_out, detector, config, recipe, device, stages("images held out")
+        )
+        threshold = recipe.threshold
+        rule = recipe.rule(
+            lowest_threshold(levels, recipe.window, max_false_alerts)
+            if threshold is None
+            else threshold
+        )
+        info = GuardInfo(
+            format=1,
+            network=recipe.network,
+            classes=classes,
+            rule=rule,
+            explained_by=detector.source if detector else "the true boxes",
+            held_out=len(levels),
+            false_alerts=sum(level > rule.hot_above for level in levels),
+            seen_images=sorted(map(short_hash, hashes)),
+        )
+        save_guard(out, lesson.network, info)
+    return info
+
+
+def _split(
+    dataset: Dataset, max_false_alerts: float, limit: int | None, seed: int
+) -> tuple[list[Sample], list[Sample]]:
+    # An image without a label file would teach that its objects are background.
+    samples = [sample for sample in dataset.samples if not sample.labels_missing]
+    samples = random.Random(seed).sample(samples, min(limit or len(samples), len(samples)))
+    needed = images_needed(max_false_alerts)
+    if len(samples) < 2 * needed:
+        reachable = math.ceil(100 * upper_bound(0, len(samples) // 2))
+        raise InputError(
+            f"{dataset.source}: {len(samples)} labelled images are too few to show false alerts "
+            f"within {max_false_alerts * 100:g}%, which takes {2 * needed} ({needed} held out). "
+            f"Add images, or give --max-false-alerts {reachable}%"
+        )
+    count = max(needed, int(len(samples) * HELD_OUT_SHARE))
+    return samples[count:], samples[:count]
+
+
+def _fit(
+    lesson: Lesson, images: int, epochs: int, seed: int, checkpoint: Path, progress: Progress
+) -> None:
+    learning = [weight for weight in lesson.network.parameters() if weight.requires_grad]
+    optimiser = torch.optim.AdamW(learning, weight_decay=0.05, fused=True)
+    course = Course(
+        images,
+        lesson.images_a_step,
+        epochs,
+        lambda done: lesson.learning_rate * one_cycle(done),
+        seed,
+    )
+    fit(lesson.network, optimiser, lambda rows, _: lesson.loss(rows), course, checkpoint, progress)
+
+
+def _alert_levels(
+    lesson: Lesson,
+    samples: list[Sample],
+    detector: Detector | None,
+    config: Config,
+    recipe: Recipe,
+    device: str | None,
+    progress: Progress,
+) -> list[int]:
+    """Against base boxes alone: the defended output only adds boxes, which explain more."""
+    network: Any = lesson.network.cpu()
+    runtime, levels = start_runtime(network, device), []
+    for done, sample in enumerate(samples):
+        progress(done, len(samples))
+        pixels = ImageFile.read(Path(sample.path)).decode()
+        boxes = np.array([label.box for label in sample.labels], np.float64).reshape(-1, 4)
+        if detector:
+            with blaming(f"{detector.source} on {sample.path}"):
+                boxes = (
+                    whole_pass(detector, pixels, config.defense)
+                    .above(config.defense.base_threshold)
+                    .boxes
+                )
+        levels.append(alert_level(score_cells(network, runtime, pixels), boxes, recipe.rule(0)))
+    return levels
