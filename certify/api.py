@@ -79,7 +79,7 @@ def run(
             record = collect(runner, record, evidence, progress)
         del runner  # the report can have the networks' memory
         evidence.save_record(record)
-        report = derive(evidence, record, settings, record.classes)
+        report = derive(evidence, record, record.config, record.classes)
         write_outputs(folder, report, record.dataset if pictures else None)
     return report
 
@@ -97,6 +97,7 @@ def rederive(
     with open_evidence(folder) as evidence, holding(folder):
         record = evidence.record()
         settings = load_config(record.config if config is None else config).for_report(patch)
+        settings = settings.settled(record.view_depth)
         report = derive(evidence, record, settings, as_list(classes) or record.classes)
         if pictures is not None and pictures != record.pictures:
             # Remembered, so that a later report does not bring confidential pictures back.

@@ -10,7 +10,7 @@ from certify.defense.kinds import Kinds
 from certify.evaluation.metrics import finding
 from certify.evaluation.model import ObjectResult
 from certify.proof.certificate import common, location_bounds, unwitnessed_positions
-from certify.proof.threat import Location, Threat, parse_patch
+from certify.proof.threat import Location, Threat
 from detectors.boxes import Flags, Ints, intersection
 from detectors.detections import Detections
 from detectors.protocol import Pixels
@@ -27,7 +27,7 @@ class Target:
 
     @cached_property
     def patch_wh(self) -> tuple[int, int]:
-        return parse_patch(self.threat.patch).size(self.image.shape[1::-1], self.item.box)
+        return self.threat.shape.size(self.image.shape[1::-1], self.item.box)
 
     def finding(self, found: Detections) -> Flags:
         """Which boxes detect the object, in the claim's sense."""

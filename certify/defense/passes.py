@@ -60,8 +60,8 @@ def run_passes(detector: Detector, image: Pixels, defense: Defense) -> Passes:
 
 
 def views_for(detector: Detector, width: int, height: int, defense: Defense) -> Views:
-    settled = defense.settled(detector.view_depth)
-    return plan_views(width, height, settled, detector.grid(width, height))
+    assert defense.depth is not None, "settle the defence before running it"
+    return plan_views(width, height, defense, detector.grid(width, height))
 
 
 def whole_pass(detector: Detector, image: Pixels, defense: Defense) -> Detections:

@@ -2,7 +2,7 @@
 
 from certify.config import Config
 from certify.evaluation.model import Certified, Claim, Data, Provenance
-from certify.proof.threat import SharePatch, Threat, parse_patch
+from certify.proof.threat import SharePatch, Threat
 
 
 def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Certified) -> Claim:
@@ -49,7 +49,7 @@ def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Ce
 
 
 def _attack(threat: Threat) -> str:
-    patch = parse_patch(threat.patch)
+    patch = threat.shape
     if isinstance(patch, SharePatch):
         whole = "the object's box" if patch.of_object else "the image's area"
         size = f"{str(patch).split()[0]} of {whole}, square"

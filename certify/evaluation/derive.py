@@ -19,7 +19,7 @@ from certify.evaluation.rates import rates, rates_by, recalls, share
 from certify.evidence.record import RunRecord, check_patch_fits
 from certify.evidence.store import Evidence
 from certify.proof.certificate import CERTIFIED, NO_POSITION
-from certify.proof.threat import LOCATIONS, Patch, SharePatch, Threat, parse_patch, patch_sizes
+from certify.proof.threat import LOCATIONS, Patch, SharePatch, Threat, patch_sizes
 from detectors.boxes import Ints, area
 
 _PLOTTED_SHARES = [
@@ -32,7 +32,6 @@ _VERDICTS: dict[int, bool | None] = {CERTIFIED: True, NO_POSITION: None}
 def derive(
     evidence: Evidence, record: RunRecord, config: Config, classes: list[str] | None
 ) -> model.Report:
-    config = config.settled(record.view_depth)
     record.check_answers(config.defense)
     check_patch_fits(config, record.dataset)
     match = match_classes(record.dataset, record.names, config.class_map, classes)
@@ -42,7 +41,7 @@ def derive(
     def sizes(patch: Patch) -> Ints:
         return patch_sizes(patch, cover.image_wh, cover.objects)
 
-    patch_wh = sizes(parse_patch(config.threat.patch))
+    patch_wh = sizes(config.threat.shape)
     decided, largest = cover.verdicts(patch_wh), cover.largest_patches()
     guarded = _guard_verdicts(found, decided, config.threat) if record.guard else {}
     certified = rates(decided, image)

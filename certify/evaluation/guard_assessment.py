@@ -10,7 +10,7 @@ from certify.defense.output import Defended
 from certify.evaluation.metrics import Truth, is_found
 from certify.proof.certificate import unwitnessed_positions
 from certify.proof.guard import guarded_positions
-from certify.proof.threat import LOCATIONS, Threat, parse_patch, patch_sizes
+from certify.proof.threat import LOCATIONS, Threat, patch_sizes
 from detectors.boxes import Flags, Ints
 from detectors.detections import Detections
 
@@ -41,7 +41,7 @@ def assess_guard(
 
     objects, base, alert = truth.object_boxes, output.base, alerts(output)
     by_base, by_output = eligible(base, alerts(base)), eligible(output, alert)
-    patch_wh = patch_sizes(parse_patch(threat.patch), np.tile(image_wh, (len(objects), 1)), objects)
+    patch_wh = patch_sizes(threat.shape, np.tile(image_wh, (len(objects), 1)), objects)
     unwitnessed = unwitnessed_positions(cuts, patch_wh)
     alone, combined = np.empty((2, len(objects), len(LOCATIONS)), np.int64)
     for width, height in np.unique(patch_wh, axis=0).tolist():

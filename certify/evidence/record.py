@@ -13,7 +13,6 @@ from certify.defense.guard.recipe import GuardIdentity
 from certify.defense.passes import Floors
 from certify.defense.settings import Defense
 from certify.errors import InputError
-from certify.proof.threat import parse_patch
 from detectors.protocol import Identity, versions
 
 # Raise this with any change to how views are planned, cut or decoded, to retire old evidence.
@@ -50,9 +49,9 @@ class RunRecord(BaseModel):
 
     def check_answers(self, defense: Defense) -> None:
         """Refuse a defence whose boxes this run's evidence does not hold."""
-        ran, asked = self.config.defense, defense.settled(self.view_depth)
+        ran = self.config.defense
         for key in ("views", "lines", "depth"):
-            if (has := getattr(ran, key)) != (wants := getattr(asked, key)):
+            if (has := getattr(ran, key)) != (wants := getattr(defense, key)):
                 raise InputError(
                     f"the evidence is for {key}: {has}, but the config means {key}: {wants}. "
                     "Set that key, or run again"
@@ -100,7 +99,7 @@ def digest(value: Any) -> str:
 
 
 def check_patch_fits(config: Config, dataset: Dataset) -> None:
-    patch = parse_patch(config.threat.patch)
+    patch = config.threat.shape
     for sample in () if patch.of_object else dataset.samples:
         width, height = patch.size((sample.width, sample.height))
         if width > sample.width or height > sample.height:

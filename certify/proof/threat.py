@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
@@ -66,6 +67,7 @@ def patch_sizes(patch: Patch, image_wh: Ints, objects: Boxes) -> Ints:
     return np.array(sizes, np.int64).reshape(-1, 2)
 
 
+@lru_cache(maxsize=64)
 def parse_patch(text: str) -> Patch:
     """Read `1%`, `10% of object`, `32px` or `20x80px` (width, then height)."""
     typed = text.strip().lower()
@@ -103,6 +105,11 @@ class Threat(Settings):
                 "set min_coverage or min_iou, not both; an IoU implies as much coverage"
             )
         return self
+
+    @property
+    def shape(self) -> Patch:
+        """The patch itself. `patch` is its spelling in files and reports."""
+        return parse_patch(self.patch)
 
     @property
     def suits_guard(self) -> bool:

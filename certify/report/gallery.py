@@ -11,7 +11,6 @@ from certify.data.dataset import Dataset, Sample
 from certify.errors import InputError
 from certify.evaluation.model import Box, ImageResult, ObjectResult, Report
 from certify.proof.certificate import unwitnessed_positions
-from certify.proof.threat import parse_patch
 from certify.runs.worker import load_pixels
 
 CARDS_A_GROUP = 6
@@ -66,9 +65,7 @@ def _varied(items: list[ObjectResult]) -> list[ObjectResult]:
 
 
 def _card(item: ObjectResult, image: ImageResult, sample: Sample | None, report: Report) -> Card:
-    width, height = patch = parse_patch(report.config.threat.patch).size(
-        (image.width, image.height), item.box
-    )
+    width, height = patch = report.config.threat.shape.size((image.width, image.height), item.box)
     cuts = np.array([item.cuts(image.width, image.height)])
     x1, y1, x2, y2 = unwitnessed_positions(cuts, np.array([patch]))[0].tolist()
     centres = (x1 + width / 2, y1 + height / 2, x2 + 1 + width / 2, y2 + 1 + height / 2)

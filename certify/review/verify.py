@@ -19,7 +19,7 @@ from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence
 from certify.proof.check import Case
 from certify.proof.check_guard import GuardCheck
-from certify.proof.threat import LOCATIONS, parse_patch
+from certify.proof.threat import LOCATIONS
 from certify.review.audit import departures
 from certify.runs.reload import reload_detector
 from certify.runs.worker import load_pixels
@@ -33,7 +33,7 @@ class Verifier:
         self._report, self._evidence = report, evidence
         self._record: RunRecord = evidence.record()
         self._images = self._record.images_by_name()
-        self._patch = parse_patch(report.config.threat.patch)
+        self._patch = report.config.threat.shape
 
     def faults(self) -> Iterator[str]:
         try:

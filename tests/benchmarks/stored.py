@@ -12,7 +12,6 @@ from PIL import Image
 from certify.data.classes import match_classes
 from certify.evaluation.metrics import Truth
 from certify.evidence.store import open_evidence
-from certify.proof.threat import parse_patch
 from tests.support import oracles
 
 _PARENT = """
@@ -61,7 +60,7 @@ def time_certifier(run):
         record = evidence.record()
         config = record.config
         match = match_classes(record.dataset, record.names, config.class_map)
-        patch = parse_patch(config.threat.patch)
+        patch = config.threat.shape
         seconds = []
         for sample, key in zip(record.dataset.samples, record.image_hashes, strict=True):
             start = perf_counter()

@@ -10,7 +10,7 @@ import pytest
 
 import certify
 from certify.evaluation.model import read_report
-from certify.runs.cluster.model_bundle import Parcel
+from certify.runs.cluster.model_bundle import ModelBundle
 from tests.support import scenes as blocks
 from tests.support.labelled import write
 from tests.support.scenes import make_scenes
@@ -180,7 +180,7 @@ def test_a_models_own_files_travel_and_no_others(spec, sent, tmp_path, monkeypat
         "optimizer.pt",
     ):
         write(tmp_path / "yolov8n" / name, "x")
-    assert {path.name for path in Parcel.pack(spec, None, None, "fp32", None).contents} == sent
+    assert {path.name for path in ModelBundle.pack(spec, None, None, "fp32", None).contents} == sent
 
 
 @pytest.mark.parametrize(("given", "cause"), [("127.0.0.1:1", "refused"), ("head", "HOST:PORT")])

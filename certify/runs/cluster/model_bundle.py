@@ -17,7 +17,7 @@ from detectors.protocol import Precision
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ModelBundle:
     source: str
     model: Located
     guard: Path | None
@@ -34,13 +34,13 @@ class Parcel:
         guard: Path | None,
         precision: Precision,
         device: str | None,
-    ) -> "Parcel":
+    ) -> "ModelBundle":
         located, contents = locate(model, factory.files if factory else ()), {}
         guard = Path(os.path.abspath(guard.expanduser())) if guard else None
         for path in (*located.files, *filter(None, [guard])):
             with reading(path):
                 contents[path] = path.read_bytes()
-        return Parcel(model, located, guard, precision, device, Path.cwd(), contents)
+        return ModelBundle(model, located, guard, precision, device, Path.cwd(), contents)
 
     def unpack(self, root: Path) -> Worker:
         """Files keep their places relative to each other and to the working folder."""

@@ -14,7 +14,7 @@ from certify import __version__
 from certify.errors import InputError, ModelError
 from certify.evidence.record import PIPELINE_REVISION
 from certify.runs.cluster.connection import connected, ray
-from certify.runs.cluster.model_bundle import Parcel
+from certify.runs.cluster.model_bundle import ModelBundle
 from certify.runs.worker import Done, Job, Runner, Setup, Worker
 from detectors.factory import Wrapped
 from detectors.loading import FACTORY, load
@@ -40,9 +40,9 @@ def on_cluster(
 ) -> Iterator[Runner]:
     factory = load(model, precision) if FACTORY.fullmatch(model) else None
     assert factory is None or isinstance(factory, Wrapped)
-    parcel = Parcel.pack(model, factory, guard, precision, device)
+    bundle = ModelBundle.pack(model, factory, guard, precision, device)
     with connected(address):
-        yield _Cluster(parcel, Worker(factory) if factory else None)
+        yield _Cluster(bundle, Worker(factory) if factory else None)
 
 
 class _Cluster:
@@ -52,11 +52,11 @@ class _Cluster:
     this machine's `own` copy gives.
     """
 
-    def __init__(self, parcel: Parcel, own: Worker | None) -> None:
-        resources, self._in_flight = _size_workers(parcel.device)
+    def __init__(self, bundle: ModelBundle, own: Worker | None) -> None:
+        resources, self._in_flight = _size_workers(bundle.device)
         # Without max_calls, Ray starts a new process for every GPU task.
         self._task = ray.remote(max_retries=_RETRIES, max_calls=0, **resources)(_serve)
-        self._name, self._parcel, self._own = parcel.name, ray.put(parcel), own
+        self._name, self._bundle, self._own = bundle.name, ray.put(bundle), own
         self._trusted: set[tuple[str, int]] = set()
         first = _result(self._submit(None))
         self.setup = first.setup
@@ -89,8 +89,8 @@ class _Cluster:
                 self._trusted.add((reply.node, reply.process))
 
     def _submit(self, job: Job | None) -> Any:
-        # In a list, so that a worker fetches the parcel only if it has not yet loaded it.
-        return self._task.remote(self._name, [self._parcel], job)
+        # In a list, so that a worker fetches the bundle only if it has not yet loaded it.
+        return self._task.remote(self._name, [self._bundle], job)
 
     def _check(self, reply: Reply) -> None:
         theirs = reply.software | _facts(reply.setup)
@@ -118,14 +118,14 @@ def _size_workers(device: str | None) -> tuple[dict[str, int], int]:
     return {"num_cpus": each}, 2 * sum(cpus) // each
 
 
-def _serve(name: str, parcel: list[Any], job: Job | None) -> Reply:
+def _serve(name: str, bundle: list[Any], job: Job | None) -> Reply:
     if name not in _loaded:
         _loaded.clear()
         share = ray.get_runtime_context().get_assigned_resources()
         os.environ[CPUS_VARIABLE] = str(int(share["CPU"]))
         # Removed at once, since Ray ends a worker without letting it clean up.
         with tempfile.TemporaryDirectory(prefix="patchcert-") as folder:
-            _loaded[name] = ray.get(parcel[0]).unpack(Path(folder).resolve())
+            _loaded[name] = ray.get(bundle[0]).unpack(Path(folder).resolve())
     worker = _loaded[name]
     return Reply(
         ray.util.get_node_ip_address(),

@@ -26,7 +26,7 @@ BACKBONE = "timm/resnet18.a1_in1k"
 _UNSURE = -100  # torch's label for "leave out of the loss"
 
 
-class Lesson(Protocol):
+class Objective(Protocol):
     network: torch.nn.Module
     images_a_step: int
     learning_rate: float
@@ -38,7 +38,7 @@ class Lesson(Protocol):
     def loss(self, images: Sequence[int]) -> torch.Tensor: ...
 
 
-class TileLesson:
+class TileObjective:
     """Each tile learns the class of the smallest box that covers half of it."""
 
     images_a_step = 16
@@ -98,7 +98,7 @@ class TileLesson:
         return np.select([most >= 0.5, most <= 0.1], [smallest, len(self._classes)], _UNSURE)
 
 
-class BagNetLesson:
+class BagNetObjective:
     """As published: cross-entropy on the mean clipped logits of each box and of the background."""
 
     images_a_step = 1

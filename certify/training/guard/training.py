@@ -26,14 +26,17 @@ from certify.training.guard.calibration import (
     lowest_threshold,
     upper_bound,
 )
-from certify.training.guard.objectives import BagNetLesson, Lesson, TileLesson
+from certify.training.guard.objectives import BagNetObjective, Objective, TileObjective
 from certify.training.loop import Course, fit, one_cycle
 from detectors.errors import blaming
 from detectors.protocol import Detector
 from detectors.runtimes.torch import choose_device
 
 HELD_OUT_SHARE = 0.25
-_LESSONS: dict[str, Callable[..., Lesson]] = {"tiles": TileLesson, "bagnet33": BagNetLesson}
+_OBJECTIVES: dict[str, Callable[..., Objective]] = {
+    "tiles": TileObjective,
+    "bagnet33": BagNetObjective,
+}
 
 
 def train_guard(
@@ -59,19 +62,19 @@ def train_guard(
     with blaming("--device"):
         chosen = choose_device(device)
     torch.manual_seed(seed)
-    lesson = _LESSONS[recipe.network](learn, classes, weights, chosen)
-    if not recipe.epochs and not lesson.has_head:
+    objective = _OBJECTIVES[recipe.network](learn, classes, weights, chosen)
+    if not recipe.epochs and not objective.has_head:
         raise InputError(
             f"epochs: 0 needs bagnet33 --weights whose head has {len(classes) + 1} outputs"
         )
     start = file_hash(weights) if weights else None
     data = hashes, [sample.labels for sample in learn], classes
     with workspace(out, data, recipe.network, recipe.epochs, start, seed) as work:
-        lesson.prepare(work, stages("images read"))
-        lesson.network.to(chosen)
-        _fit(lesson, len(learn), recipe.epochs, seed, work / "checkpoint.pt", stages("steps"))
+        objective.prepare(work, stages("images read"))
+        objective.network.to(chosen)
+        _fit(objective, len(learn), recipe.epochs, seed, work / "checkpoint.pt", stages("steps"))
         levels = _alert_levels(
-            lesson, held_out, detector, config, recipe, device, stages("images held out")
+            objective, held_out, detector, config, recipe, device, stages("images held out")
         )
         threshold = recipe.threshold
         rule = recipe.rule(
@@ -89,7 +92,7 @@ def train_guard(
             false_alerts=sum(level > rule.hot_above for level in levels),
             seen_images=sorted(map(short_hash, hashes)),
         )
-        save_guard(out, lesson.network, info)
+        save_guard(out, objective.network, info)
     return info
 
 
@@ -112,22 +115,29 @@ def _split(
 
 
 def _fit(
-    lesson: Lesson, images: int, epochs: int, seed: int, checkpoint: Path, progress: Progress
+    objective: Objective, images: int, epochs: int, seed: int, checkpoint: Path, progress: Progress
 ) -> None:
-    learning = [weight for weight in lesson.network.parameters() if weight.requires_grad]
+    learning = [weight for weight in objective.network.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(learning, weight_decay=0.05, fused=True)
     course = Course(
         images,
-        lesson.images_a_step,
+        objective.images_a_step,
         epochs,
-        lambda done: lesson.learning_rate * one_cycle(done),
+        lambda done: objective.learning_rate * one_cycle(done),
         seed,
     )
-    fit(lesson.network, optimiser, lambda rows, _: lesson.loss(rows), course, checkpoint, progress)
+    fit(
+        objective.network,
+        optimiser,
+        lambda rows, _: objective.loss(rows),
+        course,
+        checkpoint,
+        progress,
+    )
 
 
 def _alert_levels(
-    lesson: Lesson,
+    objective: Objective,
     samples: list[Sample],
     detector: Detector | None,
     config: Config,
@@ -136,7 +146,7 @@ def _alert_levels(
     progress: Progress,
 ) -> list[int]:
     """Against base boxes alone: the defended output only adds boxes, which explain more."""
-    network: Any = lesson.network.cpu()
+    network: Any = objective.network.cpu()
     runtime, levels = start_runtime(network, device), []
     for done, sample in enumerate(samples):
         progress(done, len(samples))

@@ -15,7 +15,7 @@ from certify.evaluation.metrics import Truth, count_boxes
 from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence
 from certify.proof.certificate import CERTIFIED, NO_POSITION, verdicts
-from certify.proof.threat import parse_patch, patch_sizes
+from certify.proof.threat import patch_sizes
 from certify.proof.witnesses import guarantees
 from detectors.boxes import Flags, Floats
 from detectors.detections import Detections
@@ -86,7 +86,7 @@ class Trials:
         )
         self._objects = np.concatenate([image.truth.object_boxes for image in self._images])
         self._image_wh = np.array(sizes)
-        self._patch_wh = patch_sizes(parse_patch(threat.patch), self._image_wh, self._objects)
+        self._patch_wh = patch_sizes(threat.shape, self._image_wh, self._objects)
         self._plain = self._precision(np.inf, np.inf)
         if not self._plain:
             raise InputError(
