@@ -1,4 +1,4 @@
-"""`certify run`, `report` and `tune` as functions."""
+"""The commands `certify run`, `certify report` and `certify tune` as Python functions."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,6 +10,7 @@ from certify.deployment import GuardSource
 from certify.errors import InputError
 from certify.evaluation.derive import derive
 from certify.evaluation.model import Report
+from certify.evidence.record import check_patch_fits
 from certify.evidence.store import open_evidence
 from certify.files import read_yaml, reading, write_whole
 from certify.progress import Progress, unwatched
@@ -19,8 +20,8 @@ from certify.report.plots import trade_off_plot
 from certify.runs.collect import collect
 from certify.runs.folder import holding, mark_attempt
 from certify.runs.planning import (
+    Selection,
     as_list,
-    choose_images,
     open_detector,
     open_runner,
     plan,
@@ -47,40 +48,62 @@ def run(
     device: str | None = None,
     ray: str | None = None,
     out: AnyPath | None = None,
-    pictures: bool = True,
+    with_images: bool | None = None,
+    pictures: bool | None = None,
     progress: Progress = unwatched,
 ) -> Report:
     """Certify `model` on `data`, and write the evidence and the reports to `out`.
 
-    Images whose evidence `out` already holds are not run again.
+    Images whose evidence is already stored in `out` are not run again.
+
+    Args:
+        model: A model name as on the command line, such as "best.pt", or a loaded detector.
+        data: The labelled dataset: a COCO JSON file, a YOLO data.yaml or a folder.
+        split: The dataset split to read. Default: the validation split.
+        images: The image folder, if it is not found automatically.
+        config: A YAML file, the name of a built-in config, or a mapping with the same keys.
+        guard: An objectness guard, or the file that `certify guard train` wrote.
+        patch: The patch size, such as "1%" or "32px". It overrides the config's.
+        classes: Count only objects of these classes.
+        limit: Use only the first `limit` images, sorted by file name.
+        precision: The floating-point format of the network.
+        device: "cpu", "cuda" or "cuda:N". Default: CUDA if it is available.
+        ray: The address of a Ray cluster to distribute the images over, or "local".
+        out: The run folder. Default: reports/MODEL-DATA.
+        with_images: Whether the HTML report shows images from the dataset. Default: as last
+            chosen for this folder, and True for a new folder.
+        pictures: Another name for `with_images`.
+        progress: Called with the number of finished images and the total.
+
+    Returns:
+        The report, with the same fields as report.json.
+
+    Raises:
+        InputError: The data or a setting cannot be used, or `out` holds a file that the run
+            would replace and patchcert did not write.
+        ModelError: The model cannot be loaded, or it fails on an image.
     """
     folder = run_folder(out, model, data, split)
     check_unclaimed(folder)
     mark_attempt(folder)
     settings = load_config(config).for_report(patch)
-    available = read_dataset(data, split, images)
-    dataset = choose_images(available, limit, settings)
+    selection = Selection.of(read_dataset(data, split, images), limit, classes)
+    check_patch_fits(settings, selection.dataset)
     with ExitStack() as writing:
         with open_runner(model, guard, settings.defense, precision, device, ray) as runner:
-            record = plan(
-                runner.setup,
-                dataset,
-                settings,
-                available_images=len(available.samples),
-                limit=limit,
-                classes=classes,
-                pictures=pictures,
-            )
+            record = plan(runner.setup, selection, settings)
             writing.enter_context(holding(folder))
             evidence = writing.enter_context(open_evidence(folder, create=True))
-            # If this run stops early, no earlier report may be left to pass a gate.
+            shown = _first_given(with_images, pictures, True)
+            record = record.model_copy(update={"pictures": shown})
+            # If this run stops early, an earlier report must not be left to pass a gate.
             remove_outputs(folder)
             evidence.save_record(record)
             record = collect(runner, record, evidence, progress)
-        del runner  # the report can have the networks' memory
+        del runner  # frees the networks' memory for building the report
         evidence.save_record(record)
         report = derive(evidence, record, record.config, record.classes)
-        write_outputs(folder, report, record.dataset if pictures else None)
+        write_outputs(folder, report, record.dataset if record.pictures else None)
     return report
 
 
@@ -90,18 +113,38 @@ def rederive(
     config: ConfigSource = None,
     patch: str | None = None,
     classes: Sequence[str] | None = None,
+    with_images: bool | None = None,
     pictures: bool | None = None,
 ) -> Report:
-    """Write a run's reports again from its evidence. What is not given is as the run had it."""
+    """Rebuild a run's reports from its stored evidence. The model is not needed.
+
+    Settings that are not given stay as they were in the run.
+
+    Args:
+        run: The folder that `certify.run` wrote.
+        config: A YAML file, the name of a built-in config, or a mapping with the same keys.
+        patch: The patch size, such as "1%" or "32px".
+        classes: Count only objects of these classes.
+        with_images: Whether the HTML report shows images from the dataset. The choice is
+            remembered for this folder.
+        pictures: Another name for `with_images`.
+
+    Returns:
+        The new report, which has also replaced the reports in the folder.
+
+    Raises:
+        InputError: The run is unfinished or damaged, or the config needs boxes that the
+            evidence does not hold.
+    """
     folder = Path(run).expanduser()
     with open_evidence(folder) as evidence, holding(folder):
         record = evidence.record()
         settings = load_config(record.config if config is None else config).for_report(patch)
         settings = settings.settled(record.view_depth)
         report = derive(evidence, record, settings, as_list(classes) or record.classes)
-        if pictures is not None and pictures != record.pictures:
-            # Remembered, so that a later report does not bring confidential pictures back.
-            record = record.model_copy(update={"pictures": pictures})
+        if (shown := _first_given(with_images, pictures, record.pictures)) != record.pictures:
+            # Stored, so that a later report does not bring confidential images back.
+            record = record.model_copy(update={"pictures": shown})
             evidence.save_record(record)
         write_outputs(folder, report, record.dataset if record.pictures else None)
     return report
@@ -126,7 +169,27 @@ def tune(
     evidence: AnyPath | None = None,
     progress: Progress = unwatched,
 ) -> Tuned:
-    """Write to `out` the config that certifies most within a loss of precision, given in points."""
+    """Find the thresholds that certify the most objects within a given loss of precision.
+
+    The arguments that are not listed here are the same as for `certify.run`.
+
+    Args:
+        max_precision_loss: How much precision the defence may lose on clean images, in
+            percentage points.
+        out: The YAML config to write. A plot of the trade-off is saved next to it as an SVG file.
+        config: The config whose other settings are copied into the result.
+        objective: Maximise certified recall at this patch location, even if the others fall.
+        lines: Other numbers of cut lines per axis to try, besides the config's.
+        evidence: A run folder whose evidence is reused and extended. Default: reports/MODEL-DATA.
+
+    Returns:
+        The tuned config, with the recall and the loss of precision on the tuning images.
+
+    Raises:
+        InputError: The data or a setting cannot be used, or `out` is a file that patchcert did
+            not write.
+        ModelError: The model cannot be loaded, or it fails on an image.
+    """
     if not 0 <= max_precision_loss <= 100:
         raise InputError("--max-precision-loss must be from 0 to 100 points")
     if (target := Path(out).expanduser()).suffix.lower() not in (
@@ -143,20 +206,10 @@ def tune(
     given = settings.model_dump()
     counts = dict.fromkeys([settings.defense.lines, *lines])
     trials = [load_config(given | {"defense": given["defense"] | {"lines": n}}) for n in counts]
-    available = read_dataset(data, split, images)
-    dataset = choose_images(available, limit, settings)
+    selection = Selection.of(read_dataset(data, split, images), limit, classes)
+    check_patch_fits(settings, selection.dataset)
     worker = Worker(open_detector(model, precision, device))
-    plans = [
-        plan(
-            worker.setup,
-            dataset,
-            trial,
-            available_images=len(available.samples),
-            limit=limit,
-            classes=classes,
-        )
-        for trial in trials
-    ]
+    plans = [plan(worker.setup, selection, trial) for trial in trials]
     folder = run_folder(evidence, model, data, split)
     with holding(folder), open_evidence(folder, create=True) as store:
         records = [collect(worker, record, store, progress) for record in plans]
@@ -164,3 +217,7 @@ def tune(
     write_whole(target, tuned.config.to_yaml())
     write_whole(target.with_suffix(".svg"), trade_off_plot(tuned))
     return tuned
+
+
+def _first_given(*choices: bool | None) -> bool:
+    return next(choice for choice in choices if choice is not None)

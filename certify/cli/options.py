@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,26 +11,86 @@ Model = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="best.pt, model.onnx, torchvision:NAME[@WEIGHTS], hf:REPO or file.py:factory",
+        help="The detector: best.pt, model.onnx, torchvision:NAME[@WEIGHTS], hf:REPO or "
+        "file.py:factory.",
     ),
 ]
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="A COCO JSON file, a YOLO data.yaml or a dataset's folder.")
+    Path,
+    Argument(
+        metavar="DATA", help="The labelled dataset: a COCO JSON file, a YOLO data.yaml or a folder."
+    ),
 ]
 Run = Annotated[Path, Argument(metavar="RUN", help="The folder that `certify run` wrote.")]
-Split = Annotated[str | None, Option(help="The split to read. Default: the validation one.")]
-TrainingSplit = Annotated[str | None, Option(help="The split to read. Default: the training one.")]
-Images = Annotated[Path | None, Option(help="The picture folder, where it cannot be found.")]
+Split = Annotated[
+    str | None, Option(help="The dataset split to read. Default: the validation split.")
+]
+TrainingSplit = Annotated[
+    str | None, Option(help="The dataset split to read. Default: the training split.")
+]
+Images = Annotated[Path | None, Option(help="The image folder, if it is not found automatically.")]
 Config = Annotated[
-    str | None, Option(help="A YAML file, or a shipped config's name such as objectseeker.")
+    str | None,
+    Option(help="A YAML config file, or the name of a built-in config such as objectseeker."),
 ]
-Guard = Annotated[Path | None, Option(help="A guard that `certify guard train` wrote.")]
-Patch = Annotated[str | None, Option(help="1% (of the image), 10%object, 32px or 20x80px.")]
-Classes = Annotated[list[str] | None, Option(help="Count only these classes' objects: car,person.")]
-Limit = Annotated[int | None, Option(min=1, help="Take only the first N images by file name.")]
-Precision = Annotated[Literal["fp32", "bf16", "fp16"], Option(help="What the network computes in.")]
+Guard = Annotated[
+    Path | None, Option(help="An objectness guard: the file that `certify guard train` wrote.")
+]
+Patch = Annotated[
+    str | None,
+    Option(
+        help="The patch size: 1% (of the image area), 10%object (of each object's area), "
+        "32px or 20x80px."
+    ),
+]
+Classes = Annotated[
+    list[str] | None, Option(help="Count only objects of these classes, for example car,person.")
+]
+Limit = Annotated[
+    int | None, Option(min=1, help="Use only the first N images, sorted by file name.")
+]
+WithImages = Annotated[
+    bool | None,
+    Option(
+        "--with-images/--no-images",
+        help="Whether the HTML report shows images from the dataset. The choice is remembered "
+        "for the run's folder. Default for a new folder: with images.",
+    ),
+]
+Precision = Annotated[
+    Literal["fp32", "bf16", "fp16"], Option(help="The floating-point format of the network.")
+]
 Device = Annotated[
-    str | None, Option(help="cpu, cuda or cuda:N. Default: CUDA where there is one.")
+    str | None, Option(help="cpu, cuda or cuda:N. Default: CUDA if it is available.")
 ]
-Seed = Annotated[int, Option(min=0, max=2**31, help="The same seed gives the same result.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[
+    int, Option(min=0, max=2**31, help="The random seed. The same seed gives the same result.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def _run_options(
+    model: Model,
+    data: Data,
+    split: Split = None,
+    images: Images = None,
+    config: Config = None,
+    patch: Patch = None,
+    classes: Classes = None,
+    limit: Limit = None,
+    precision: Precision = "fp32",
+    device: Device = None,
+) -> None:
+    """The parameters that `run` and `tune` share, named like the keywords of the Python API."""
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the parameters of `_run_options` to a command, which receives them as `**keywords`."""
+    parameters = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for function in (_run_options, command)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.kind is not parameter.VAR_KEYWORD
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command

@@ -1,6 +1,4 @@
-from typing import Annotated
-
-from typer import Option
+"""`certify report`."""
 
 from certify.cli import options
 
@@ -10,18 +8,15 @@ def report(
     patch: options.Patch = None,
     config: options.Config = None,
     classes: options.Classes = None,
-    pictures: Annotated[
-        bool | None,
-        Option(
-            "--with-images/--no-images", help="Pictures in the report. Default: as last chosen."
-        ),
-    ] = None,
+    with_images: options.WithImages = None,
 ) -> None:
-    """Derive a run's reports again from its evidence, without the model."""
+    """Rebuild a run's reports from its stored evidence. The model is not needed."""
     from certify.api import rederive
     from certify.report.terminal import say, show_report
 
-    show_report(rederive(run, config=config, patch=patch, classes=classes, pictures=pictures))
+    show_report(rederive(run, config=config, patch=patch, classes=classes, with_images=with_images))
     if config:
-        say(f"These certificates are for the defence in {run / 'certified.yaml'}; deploy that.")
+        say(
+            f"These certificates are for the defence in {run / 'certified.yaml'}. Deploy that file."
+        )
     say(f"Report: {run / 'report.html'}")

@@ -1,41 +1,45 @@
+"""`certify tune`."""
+
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from certify.cli import options
 
 
+@options.with_run_options
 def tune(
-    model: options.Model,
-    data: options.Data,
     max_precision_loss: Annotated[
-        float, Option(metavar="POINTS", help="The clean precision that the defence may cost.")
+        float,
+        Option(
+            metavar="POINTS",
+            help="How much precision the defence may lose on clean images, in percentage points.",
+        ),
     ],
     out: Annotated[
-        Path, Option(help="The config to write. A plot of the trade-off goes beside it.")
+        Path,
+        Option(help="The config file to write. A plot of the trade-off is saved next to it."),
     ],
-    split: options.Split = None,
-    images: options.Images = None,
-    config: Annotated[str | None, Option(help="The config whose other settings are kept.")] = None,
     objective: Annotated[
         Literal["far", "close", "over", "anywhere"] | None,
-        Option(help="Favour this location, at the others' cost."),
+        Option(help="Maximise certified recall at this patch location, even if the others fall."),
     ] = None,
     lines: Annotated[
-        list[int] | None, Option(help="Also try this many lines. Can be repeated.")
+        list[int] | None, Option(help="Also try this number of cut lines per axis. Repeatable.")
     ] = None,
-    patch: options.Patch = None,
-    classes: options.Classes = None,
-    limit: options.Limit = None,
-    precision: options.Precision = "fp32",
-    device: options.Device = None,
     evidence: Annotated[
         Path | None,
-        Option(help="A run's folder, whose evidence is used and added to. Default: as for `run`."),
+        Option(
+            help="A run folder whose evidence is reused and extended. Default: reports/MODEL-DATA."
+        ),
     ] = None,
+    **shared: Any,
 ) -> None:
-    """Choose the thresholds that certify most within a loss of precision; write a config."""
+    """Find the thresholds that certify the most objects within a given loss of precision.
+
+    The result is written as a config file. Its other settings are copied from --config.
+    """
     from certify import api
     from certify.cli.progress import progress_bars
     from certify.proof.threat import LOCATIONS
@@ -44,20 +48,11 @@ def tune(
 
     with progress_bars() as bar:
         tuned = api.tune(
-            model,
-            data,
+            **shared,
             max_precision_loss=max_precision_loss,
             out=out,
-            split=split,
-            images=images,
-            config=config,
             objective=objective,
             lines=lines or (),
-            patch=patch,
-            classes=classes,
-            limit=limit,
-            precision=precision,
-            device=device,
             evidence=evidence,
             progress=bar("images"),
         )
@@ -69,4 +64,5 @@ def tune(
     defense = tuned.config.defense
     say(f"Thresholds: inner {defense.inner_threshold:g}, edge {defense.edge_threshold:g}")
     say(f"Rival penalty: {defense.rival_penalty:g}")
-    say(f"Config: {out}. Plot: {out.with_suffix('.svg')}. Certify with it on other images.")
+    say(f"Config: {out}. Plot: {out.with_suffix('.svg')}.")
+    say("Next, run `certify run --config` with this file on images that were not used for tuning.")

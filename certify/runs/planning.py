@@ -1,10 +1,10 @@
-"""From what the user typed to a checked job. Whatever can refuse does so before the long part."""
+"""Turning a command's arguments into a checked plan, before the slow work starts."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from certify import __version__
@@ -17,26 +17,37 @@ from certify.defense.passes import Floors
 from certify.defense.settings import Defense
 from certify.deployment import GuardSource, as_guard, check_guarded
 from certify.errors import InputError
-from certify.evidence.record import RunRecord, check_patch_fits, guard_key, pipeline_key
+from certify.evidence.record import RunRecord, guard_key, pipeline_key
 from certify.runs.worker import Runner, Setup, Worker
 from detectors.loading import Model, as_detector, load
 from detectors.protocol import Detector, Precision
 
 
-def choose_images(available: Dataset, limit: int | None, config: Config) -> Dataset:
-    if limit is not None and limit < 1:
-        raise InputError("--limit must be at least 1")
-    dataset = replace(available, samples=available.samples[:limit])
-    check_patch_fits(config, dataset)
-    return dataset
+@dataclass(frozen=True)
+class Selection:
+    """The images that a command will run on, and the classes whose objects it counts."""
+
+    dataset: Dataset
+    available_images: int  # before `limit` was applied
+    limit: int | None
+    classes: list[str] | None
+
+    @staticmethod
+    def of(available: Dataset, limit: int | None, classes: Sequence[str] | None) -> "Selection":
+        """Select the first `limit` images of a dataset, or all of them."""
+        if limit is not None and limit < 1:
+            raise InputError("--limit must be at least 1")
+        dataset = replace(available, samples=available.samples[:limit])
+        return Selection(dataset, len(available.samples), limit, as_list(classes))
 
 
 def open_detector(model: Model, precision: Precision, device: str | None) -> Detector:
+    """Load the detector that `model` names, or wrap one that is already loaded."""
     if isinstance(model, str | os.PathLike):
         return load(model, precision, device)
     if precision != "fp32" or device is not None:
         raise InputError(
-            "a loaded detector keeps its own precision and device; give them to `load`"
+            "precision and device cannot be changed on a loaded detector; pass them to `load`"
         )
     return as_detector(model)
 
@@ -50,13 +61,15 @@ def open_runner(
     device: str | None,
     ray: str | None,
 ) -> Iterator[Runner]:
-    """The networks, loaded here or on the Ray cluster at that address."""
+    """Load the networks in this process, or on the Ray cluster at the address `ray`."""
     if ray is None:
-        watcher = as_guard(guard, defense, device)
-        yield Worker(open_detector(model, precision, device), watcher)
+        loaded_guard = as_guard(guard, defense, device)
+        yield Worker(open_detector(model, precision, device), loaded_guard)
         return
     if not isinstance(model, str | os.PathLike) or not isinstance(guard, str | os.PathLike | None):
-        raise InputError("a cluster loads its own copies, so name the model and the guard")
+        raise InputError(
+            "with `ray`, give the model and the guard as file names, not as loaded objects"
+        )
     check_guarded(guard, defense)
     from certify.runs.cluster.runner import on_cluster
 
@@ -66,18 +79,10 @@ def open_runner(
         yield runner
 
 
-def plan(
-    setup: Setup,
-    dataset: Dataset,
-    config: Config,
-    *,
-    available_images: int,
-    limit: int | None,
-    classes: Sequence[str] | None,
-    pictures: bool = False,
-) -> RunRecord:
+def plan(setup: Setup, selection: Selection, config: Config) -> RunRecord:
+    """Check that the networks, the data and the config fit together, and describe the run."""
     config, guard = config.settled(setup.view_depth), setup.guard
-    match_classes(dataset, setup.names, config.class_map, as_list(classes))
+    match_classes(selection.dataset, setup.names, config.class_map, selection.classes)
     Kinds(config.defense, setup.names)
     return RunRecord(
         model=setup.source,
@@ -90,17 +95,17 @@ def plan(
         pipeline=pipeline_key(setup.identity, setup.names, config.defense),
         guard=guard,
         guard_key=guard_key(guard) if guard else "",
-        dataset=dataset,
-        available_images=available_images,
-        limit=limit,
-        classes=as_list(classes),
-        pictures=pictures,
+        dataset=selection.dataset,
+        available_images=selection.available_images,
+        limit=selection.limit,
+        classes=selection.classes,
+        pictures=True,
         version=__version__,
     )
 
 
 def run_folder(out: AnyPath | None, model: Model, data: AnyPath, split: str | None) -> Path:
-    """The default is the same for the same command, so that repeating it resumes."""
+    """Return `out`, or a default that is the same for the same command, so a repeat resumes."""
     if out:
         return Path(out).expanduser()
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else as_detector(model).source
@@ -111,4 +116,5 @@ def run_folder(out: AnyPath | None, model: Model, data: AnyPath, split: str | No
 
 
 def as_list(classes: Sequence[str] | None) -> list[str] | None:
+    """Accept one class name as well as a sequence of them. No names means all classes."""
     return [classes] if isinstance(classes, str) else list(classes) if classes else None
