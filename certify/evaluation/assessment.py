@@ -1,7 +1,6 @@
 """From stored passes to what is known about each object."""
 
 import hashlib
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,12 +16,10 @@ from certify.evaluation.metrics import Tally, Truth, is_found
 from certify.evidence.byte_layout import pack_objectness, pack_passes
 from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence
+from certify.proof.certifier import find_witnesses
 from certify.proof.cover import Cover
-from certify.proof.witnesses import deepest_witnesses, guarantees, smallest_views
-from detectors.boxes import Boxes, Flags, Ints
+from detectors.boxes import Ints
 from detectors.detections import Detections
-
-_OBJECTS_AT_ONCE = 16
 
 Witness = tuple[list[int], list[float], float, int]  # view, box, score, label
 
@@ -43,8 +40,7 @@ class Assessment:
         self.found_clean: list[bool] = []
         self.witnesses: list[list[Witness]] = []
         # One list for the threat's own promise, then one for each plotted coverage.
-        self._cuts: list[list[Ints]] = [[] for _ in range(1 + len(self.plotted))]
-        self._views: list[list[Ints]] = [[] for _ in self._cuts]
+        self._covers: list[list[Cover]] = [[] for _ in range(1 + len(self.plotted))]
 
         content, boxes = hashlib.sha256(record.pipeline.encode()), []
         for sample, key in zip(record.dataset.samples, record.image_hashes, strict=True):
@@ -65,17 +61,7 @@ class Assessment:
                 )
         self.evidence_hash = content.hexdigest()
         self.image: Ints = np.repeat(np.arange(len(boxes)), list(map(len, boxes)))
-        objects = np.concatenate(boxes)
-        image_wh = np.array([(s.width, s.height) for s in record.dataset.samples])[self.image]
-        self.cover, *self.cover_by_coverage = (
-            Cover(
-                objects,
-                image_wh,
-                np.concatenate(cuts),
-                views if config.threat.patches == 2 else None,
-            )
-            for cuts, views in zip(self._cuts, self._views, strict=True)
-        )
+        self.cover, *self.cover_by_coverage = map(Cover.join, self._covers)
 
     def _add_clean(self, passes: Passes, output: Defended, truth: Truth) -> None:
         whole, recovered = passes.whole, output.take(output.recovered)
@@ -87,35 +73,16 @@ class Assessment:
 
     def _add_witnesses(self, admitted: ViewBoxes, truth: Truth) -> Ints:
         """Returns each object's deepest witnessed cuts."""
-        own = [np.empty((0, 4), np.int64)]
-        for start in range(0, len(truth.objects), _OBJECTS_AT_ONCE):
-            block = slice(start, start + _OBJECTS_AT_ONCE)
-            levels = self._witnessed(
-                admitted, truth.object_boxes[block], truth.object_labels[block]
-            )
-            for level, witnessed in enumerate(levels):
-                deepest, cuts = deepest_witnesses(admitted, witnessed)
-                self._cuts[level].append(cuts)
-                needed = deepest.tolist()
-                if self._config.threat.patches == 2:
-                    needed = [smallest_views(admitted, row).tolist() for row in witnessed]
-                    self._views[level] += [admitted.rects[rows] for rows in needed]
-                if level == 0:
-                    own.append(cuts)
-                    self.witnesses += [_describe(admitted, rows) for rows in needed]
-        return np.concatenate(own)
-
-    def _witnessed(self, admitted: ViewBoxes, objects: Boxes, labels: Ints) -> Iterator[Flags]:
         defense, threat = self._config.defense, self._config.threat
-        coverage = guarantees(admitted, objects, labels, defense, self.kinds, tight=False)
-        if threat.min_iou:
-            yield (
-                guarantees(admitted, objects, labels, defense, self.kinds, tight=True)
-                > threat.min_iou
-            )
-        else:
-            yield coverage > threat.min_coverage
-        yield from (coverage > least for least in self.plotted)
+        found = find_witnesses(
+            admitted, truth.object_boxes, truth.object_labels, defense, self.kinds
+        )
+        own = found.against(threat)
+        levels = [own, *map(found.covering, self.plotted)]
+        for covers, witnesses in zip(self._covers, levels, strict=True):
+            covers.append(witnesses.cover(threat.patches))
+        self.witnesses += [_describe(admitted, rows) for rows in own.needed(threat.patches)]
+        return self._covers[0][-1].cuts
 
 
 def _describe(admitted: ViewBoxes, rows: list[int]) -> list[Witness]:
@@ -127,6 +94,5 @@ def _describe(admitted: ViewBoxes, rows: list[int]) -> list[Witness]:
             float(found.scores[row]),
             int(found.labels[row]),
         )
-        for row in dict.fromkeys(rows)
-        if row >= 0
+        for row in rows
     ]

@@ -1,5 +1,6 @@
 """Many objects and their witnesses' views: enough to answer for a patch of any size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +13,26 @@ from detectors.boxes import Boxes, Ints
 
 @dataclass(frozen=True)
 class Cover:
+    """Which patch positions the witnesses of each object hide."""
+
     objects: Boxes
     image_wh: Ints
     cuts: Ints  # (objects, sides): the deepest witnessed cuts
     views: list[Ints] | None  # each object's witnesses' views, where the threat is two patches
 
+    @staticmethod
+    def join(parts: Sequence["Cover"]) -> "Cover":
+        """Put the objects of several images together."""
+        views = [views for part in parts for views in part.views or ()]
+        return Cover(
+            np.concatenate([part.objects for part in parts]),
+            np.concatenate([part.image_wh for part in parts]),
+            np.concatenate([part.cuts for part in parts]),
+            None if parts[0].views is None else views,
+        )
+
     def verdicts(self, patch_wh: Ints) -> Ints:
+        """CERTIFIED, NOT_CERTIFIED or NO_POSITION for each object and each of `LOCATIONS`."""
         decided = verdicts(self.cuts, self.objects, self.image_wh, patch_wh)
         if self.views is not None:
             # Two patches can lie on one spot, so they break whatever one does.

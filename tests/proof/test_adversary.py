@@ -22,7 +22,7 @@ from certify.defense import output as stage
 from certify.defense.kinds import Kinds
 from certify.defense.passes import run_passes
 from certify.defense.settings import Defense
-from certify.proof import certificate, cover, witnesses
+from certify.proof import certificate, certifier, cover
 from certify.proof.threat import LOCATIONS
 from detectors import Detections, factory
 from detectors.boxes import iou
@@ -341,9 +341,9 @@ def deploy_a_higher_threshold(patch):
 
 
 def forget_that_pruning_shrinks(patch):
-    coverage = witnesses.guaranteed_coverage
+    coverage = certifier.guaranteed_coverage
     patch.setattr(
-        witnesses, "guaranteed_coverage", lambda boxes, true, tau: coverage(boxes, true, 1)
+        certifier, "guaranteed_coverage", lambda boxes, true, tau: coverage(boxes, true, 1)
     )
     return {}, {"min_coverage": 0.6}
 
@@ -354,7 +354,7 @@ def merge_tight_witnesses(patch):
 
 
 def forget_that_a_tight_witness_can_be_replaced(patch):
-    patch.setattr(witnesses, "guaranteed_iou", lambda boxes, true, tight: iou(true, boxes))
+    patch.setattr(certifier, "guaranteed_iou", lambda boxes, true, tight: iou(true, boxes))
     return TIGHT | {"tight_iou": 0.7}, {"min_iou": 0.65}
 
 

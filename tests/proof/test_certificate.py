@@ -6,8 +6,8 @@ import pytest
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes, plan_views
 from certify.proof.check import Case
+from certify.proof.guarantees import guaranteed_iou
 from certify.proof.threat import LOCATIONS, Threat, parse_patch
-from certify.proof.witnesses import guaranteed_iou
 from detectors import Detections
 from detectors.boxes import iou
 from tests.support.oracles import certify, cover, location_of, overlap, positions

@@ -8,9 +8,8 @@ import numpy as np
 from certify.defense.admission import admit
 from certify.defense.kinds import Kinds
 from certify.defense.views import Views
-from certify.proof import witnesses
-from certify.proof.cover import Cover
-from certify.proof.threat import LOCATIONS
+from certify.proof.certifier import find_witnesses
+from certify.proof.threat import LOCATIONS, Threat
 
 
 def positions(size, patch):
@@ -41,18 +40,10 @@ def certify(seen, objects, labels, defense, patch, names=(), **threat):
     )
 
 
-def cover(seen, objects, labels, defense, names=(), min_coverage=0, min_iou=0, patches=1):
-    kinds = Kinds(defense, names)
-    admitted = admit(seen, defense, kinds)
-    bound = witnesses.guarantees(admitted, objects, labels, defense, kinds, min_iou > 0)
-    witnessed = bound > (min_iou or min_coverage)
-    views = (
-        [admitted.rects[witnesses.smallest_views(admitted, row)] for row in witnessed]
-        if patches == 2
-        else None
-    )
-    image_wh = np.tile((seen.views.width, seen.views.height), (len(objects), 1))
-    return Cover(objects, image_wh, witnesses.deepest_witnesses(admitted, witnessed)[1], views)
+def cover(seen, objects, labels, defense, names=(), **threat):
+    kinds, threat = Kinds(defense, names), Threat(**threat)
+    found = find_witnesses(admit(seen, defense, kinds), objects, labels, defense, kinds)
+    return found.against(threat).cover(threat.patches)
 
 
 def named(decided):

@@ -104,7 +104,7 @@ def test_the_objective_the_budget_and_the_lines_all_count(data, tmp_path):
 
 def test_the_command_and_the_hint_that_names_it(cli, data, scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine.py").write_text("from tests.runs.test_tuning import Jumpy")
+    (tmp_path / "mine.py").write_text("from tests.training.test_tuning import Jumpy")
     assert (
         "certify tune mine.py:Jumpy DATA --max-precision-loss 3"
         in cli("run", "mine.py:Jumpy", scenes).out

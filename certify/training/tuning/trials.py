@@ -14,9 +14,9 @@ from certify.errors import InputError
 from certify.evaluation.metrics import Truth, count_boxes
 from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence
-from certify.proof.certificate import CERTIFIED, NO_POSITION, verdicts
+from certify.proof.certificate import CERTIFIED, NO_POSITION
+from certify.proof.certifier import Witnesses, find_witnesses
 from certify.proof.threat import patch_sizes
-from certify.proof.witnesses import guarantees
 from detectors.boxes import Flags, Floats
 from detectors.detections import Detections
 
@@ -55,8 +55,7 @@ class Trials:
         self._penalty = rival_penalty
         self._scored = np.array(match.scored_labels)
         self._images: list[_Image] = []
-        links = []
-        sizes: list[tuple[int, int]] = []
+        witnesses, strength_of, clear_of = [], [], []
         for sample, key in zip(record.dataset.samples, record.image_hashes, strict=True):
             passes, truth = evidence.passes(record.pipeline, key), Truth.of(sample, match)
             base, seen = passes.whole.above(defense.base_threshold), passes.seen
@@ -67,26 +66,16 @@ class Trials:
             self._images.append(
                 _Image(base, seen.take(matters), strength[matters], clear[matters], truth)
             )
-            bound = guarantees(
-                seen,
-                truth.object_boxes,
-                truth.object_labels,
-                defense,
-                self._kinds,
-                threat.min_iou > 0,
-            )
-            row, box = np.nonzero(bound > (threat.min_iou or threat.min_coverage))
-            hidden = np.abs(seen.rects - seen.views.frame)[box]
-            links.append((row + len(sizes), strength[box], clear[box], hidden))
-            sizes += [(sample.width, sample.height)] * len(truth.objects)
-        # For each possible witness: its object, its strength, whether it is clear, and what
-        # it hides.
-        self._row, self._strength, self._clear, self._hidden = map(
-            np.concatenate, zip(*links, strict=True)
-        )
-        self._objects = np.concatenate([image.truth.object_boxes for image in self._images])
-        self._image_wh = np.array(sizes)
-        self._patch_wh = patch_sizes(threat.shape, self._image_wh, self._objects)
+            found = find_witnesses(
+                seen, truth.object_boxes, truth.object_labels, defense, self._kinds
+            ).against(threat)
+            witnesses.append(found)
+            strength_of.append(strength[found.pairs["box"]])
+            clear_of.append(clear[found.pairs["box"]])
+        # Every box that is a witness if it is admitted, and what decides its admission.
+        self._witnesses = every = Witnesses.join(witnesses)
+        self._strength, self._clear = np.concatenate(strength_of), np.concatenate(clear_of)
+        self._patch_wh = patch_sizes(threat.shape, every.image_wh, every.objects)
         self._plain = self._precision(np.inf, np.inf)
         if not self._plain:
             raise InputError(
@@ -121,11 +110,7 @@ class Trials:
 
     def _recall(self, inner: float, edge: float) -> Floats:
         admitted = self._strength > np.where(self._clear, inner, edge)
-        rows, hidden = self._row[admitted], np.zeros((4, len(self._objects)), np.int64)
-        for side in range(4):
-            np.maximum.at(hidden[side], rows, self._hidden[admitted, side])
-        cuts = np.hstack([hidden[:2].T, self._image_wh - hidden[2:].T])
-        decided = verdicts(cuts, self._objects, self._image_wh, self._patch_wh)
+        decided = self._witnesses.take(admitted).cover(patches=1).verdicts(self._patch_wh)
         return np.asarray(
             (decided == CERTIFIED).sum(0) / np.maximum((decided != NO_POSITION).sum(0), 1)
         )
