@@ -26,6 +26,7 @@ from certify.evaluation.attack_model import (
     Scene,
     Trial,
     broken_picture,
+    broken_weights,
     read_attack,
 )
 from certify.evaluation.metrics import finding
@@ -36,7 +37,7 @@ from certify.files import write_whole
 from certify.progress import Progress, unwatched
 from certify.proof.threat import Location
 from certify.report.outputs import write_outputs
-from certify.review.gate import read_finished
+from certify.review.finished_run import read_finished
 from certify.runs.folder import holding
 from certify.runs.reload import reload_certified
 from certify.runs.worker import load_pixels
@@ -69,8 +70,8 @@ def attack_run(
         seed=seed, steps=steps, moves=moves, patch_image=picture.sha256 if picture else None
     )
     with open_evidence(folder) as evidence, holding(folder):
-        report, record = read_finished(folder, audit=True), evidence.record()
-        earlier = read_attack(folder, report)
+        report, record = read_finished(folder), evidence.record()
+        earlier, broken = read_attack(folder, report), broken_weights(folder, report)
         campaigns = dict(earlier.by_location) if earlier else {}
         arena = _Arena(
             folder,
@@ -98,11 +99,12 @@ def attack_run(
         try:
             for count, (at, row) in enumerate(todo, len(jobs) - len(todo) + 1):
                 campaigns[at].trials.append(arena.attack(row, at, settings))
-                write_whole(folder / ATTACK_FILE, Attack.of(report, campaigns).model_dump_json())
+                so_far = Attack.of(report, campaigns, broken)
+                write_whole(folder / ATTACK_FILE, so_far.model_dump_json())
                 progress(count, len(jobs))
         finally:  # what was found before an error, a broken certificate above all, is reported
             write_outputs(folder, report, record.dataset if record.pictures else None)
-    return report, Attack.of(report, campaigns)
+    return report, Attack.of(report, campaigns, broken)
 
 
 class _Arena:

@@ -19,7 +19,8 @@ def gate(
     from certify.evaluation.attack_model import broken_warning
     from certify.files import write_whole
     from certify.report.terminal import say, show_table
-    from certify.review.gate import evaluate, losses, read_finished
+    from certify.review.finished_run import read_consistent, read_finished
+    from certify.review.gate import evaluate, losses
     from certify.review.junit import render_junit
     from certify.review.policy import load_policy
 
@@ -27,10 +28,10 @@ def gate(
         raise InputError(f"{junit}: --junit would overwrite this file; name an .xml one")
     try:
         rules = load_policy(policy)
-        report = read_finished(run, audit=True)
+        report = read_finished(run)
         if warning := broken_warning(run if run.is_dir() else run.parent, report):
             raise InputError(f"{run}: {warning}")
-        earlier = read_finished(baseline, audit=False) if baseline else None
+        earlier = read_consistent(baseline) if baseline else None
         checks = evaluate(report, rules, earlier)
     except InputError as error:
         if junit:

@@ -50,35 +50,57 @@ class Campaign(Part):
 class Attack(Part):
     """The counts are of objects, at any location that was attacked."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     basis: str = Field(description="a hash of the claim that was attacked")
     attacked: int
     plain_hidden: int
     defended_hidden: int
     certified_broken: int
+    broken_weights: list[str] = Field(
+        default=[], description="hashes of all weights for which an attack ever broke a certificate"
+    )
     by_location: dict[Location, Campaign]
 
     @staticmethod
-    def of(report: Report, by_location: dict[Location, Campaign]) -> "Attack":
+    def of(
+        report: Report, by_location: dict[Location, Campaign], broken_before: set[str]
+    ) -> "Attack":
+        """Sum up the trials. `broken_before` is the result of `broken_weights`."""
         trials = [trial for campaign in by_location.values() for trial in campaign.trials]
+        broken_now = {report.provenance.hashes.weights for t in trials if t.certified_broken}
         return Attack(
-            format=1,
+            format=2,
             basis=_basis(report),
             attacked=len({trial.object for trial in trials}),
             plain_hidden=len({trial.object for trial in trials if trial.plain_hidden}),
             defended_hidden=len({trial.object for trial in trials if trial.defended_hidden}),
             certified_broken=len({trial.object for trial in trials if trial.certified_broken}),
+            broken_weights=sorted(broken_before | broken_now),
             by_location=by_location,
         )
 
 
 def read_attack(folder: Path, report: Report) -> Attack | None:
-    """None unless the folder holds an attack on this very claim."""
+    """Return the folder's attack results, or None unless they are about this report's claim."""
+    attack = _read_any_attack(folder)
+    return attack if attack and attack.basis == _basis(report) else None
+
+
+def _read_any_attack(folder: Path) -> Attack | None:
     if not (path := folder / ATTACK_FILE).is_file():
         return None
     with reading(f"{path} (delete it to go on without the attack's results)"):
-        attack = Attack.model_validate_json(path.read_bytes())
-    return attack if attack.basis == _basis(report) else None
+        return Attack.model_validate_json(path.read_bytes())
+
+
+def broken_weights(folder: Path, report: Report) -> set[str]:
+    """Return the hashes of the weights for which `attack.json` records a broken certificate."""
+    if not (attack := _read_any_attack(folder)):
+        return set()
+    if attack.certified_broken and not attack.broken_weights:
+        # Format 1 does not name the weights, so they may be this report's.
+        return {report.provenance.hashes.weights}
+    return set(attack.broken_weights)
 
 
 def broken_picture(folder: Path, report: Report, name: str) -> Path:
@@ -86,13 +108,19 @@ def broken_picture(folder: Path, report: Report, name: str) -> Path:
 
 
 def broken_warning(folder: Path, report: Report) -> str | None:
-    """A break discredits every claim about these weights, for as long as its picture is kept."""
+    """Return a warning if an attack ever broke a certificate of this report's weights.
+
+    Either record of the break is enough: `attack.json`, or the patched image under `attack/`.
+    """
     pattern = broken_picture(folder, report, "*")
-    if not (pictures := sorted(pattern.parent.glob(pattern.name))):
+    records = [f"attack/{path.name}" for path in sorted(pattern.parent.glob(pattern.name))]
+    if report.provenance.hashes.weights in broken_weights(folder, report):
+        records.append(ATTACK_FILE)
+    if not records:
         return None
     return (
-        f"FALSE CERTIFICATE: an attack hid a certified object ({len(pictures)} in all); see "
-        f"attack/{pictures[0].name}. That is a fault in patchcert, or a detector that does not "
+        f"FALSE CERTIFICATE: an attack hid a certified object; see {records[0]}. "
+        "That is a fault in patchcert, or a detector that does not "
         "repeat itself. Do not rely on this report."
     )
 

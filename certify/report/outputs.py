@@ -9,7 +9,7 @@ from certify.evaluation.model import CONFIG_FILE, REPORT_FILE, Report
 from certify.evidence.store import EVIDENCE_FILE
 from certify.files import reading, write_whole
 from certify.report.attack_pictures import choose_strips
-from certify.report.checksums import SEAL_FILE, seal_of
+from certify.report.checksums import SEAL_FILE, seal_of, with_checksum
 from certify.report.html import render_html
 from certify.report.markdown import render_markdown
 from certify.report.plots import coverage_plot, patch_plot
@@ -33,10 +33,13 @@ def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> Non
     strips = choose_strips(folder, report, attack, pictures) if attack and pictures else []
     warning = broken_warning(folder, report)
     plots = {"by-patch.svg": patch_plot(report), "by-coverage.svg": coverage_plot(report)}
-    contents = {
+    pages = {
         **plots,
         "report.html": render_html(report, plots, pictures, attack, strips, warning),
         "report.md": render_markdown(report, attack, warning),
+    }
+    contents = {
+        **{name: with_checksum(page, report) for name, page in pages.items()},
         "report.csv": render_csv(report),
         CONFIG_FILE: _deployment_note(report) + report.config.to_yaml(),
         REPORT_FILE: report.model_dump_json() + "\n",  # last: a gate takes it to mean "finished"

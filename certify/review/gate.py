@@ -3,27 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 
 from certify.errors import InputError
 from certify.evaluation.model import (
-    REPORT_FILE,
     Certified,
     GuardResult,
     ObjectResult,
     Report,
-    read_report,
 )
-from certify.evidence.store import EVIDENCE_FILE, open_evidence
 from certify.proof.certificate import NO_POSITION
 from certify.proof.threat import LOCATIONS, Location
-from certify.report.checksums import is_sealed
 from certify.report.text import percent
 from certify.review.comparable import check_comparable, check_covers, object_patch_sizes
 from certify.review.policy import Policy
-from certify.runs.folder import ATTEMPT_FILE
 
 Slice = tuple[str, Certified, float]  # its name, its result and its floor
 
@@ -40,29 +34,6 @@ class Check:
 class Loss:
     item: ObjectResult
     locations: list[Location]
-
-
-def read_finished(run: Path, audit: bool) -> Report:
-    """A report may travel without its evidence; with `audit`, any beside it must bear it out."""
-    report = read_report(run)
-    folder = run if run.is_dir() else run.parent
-    if fault := next(report.miscounts(), None):
-        raise InputError(f"{run}: the report contradicts itself: {fault}")
-    if audit and (folder / ATTEMPT_FILE).exists():
-        raise InputError(
-            f"{run}: the latest run is unfinished, and this report is of an earlier one"
-        )
-    if audit and (folder / EVIDENCE_FILE).exists():
-        with open_evidence(folder) as evidence:
-            untouched = run in (folder, folder / REPORT_FILE) and is_sealed(folder)
-            record = evidence.record()
-            if record.finished_at == report.provenance.date and untouched:
-                return report
-            from certify.review.audit import departures  # SciPy is slow to import
-
-            if fault := next(departures(report, evidence, record), None):
-                raise InputError(f"{run}: the report contradicts its evidence: {fault}")
-    return report
 
 
 def evaluate(report: Report, policy: Policy, baseline: Report | None) -> list[Check]:

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -111,6 +112,9 @@ def test_a_broken_certificate_is_loud(cli, run, monkeypatch):
     assert attack(cli, run, "--limit", 1, "--seed", 5)[0].code == cli("verify", run).code == 1
     policy = write(run.parent / "policy.yaml", "min_precision: 0\nallow_limit: true")
     assert "FALSE CERTIFICATE" in cli("gate", run, "--policy", policy).err
+    shutil.rmtree(run / "attack")
+    assert "see attack.json" in cli("gate", run, "--policy", policy).err
+    assert cli("verify", run).code == 1
 
 
 def test_the_default_attack_tests_a_far_only_certificate_too(cli, run, monkeypatch):

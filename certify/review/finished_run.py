@@ -1,0 +1,55 @@
+"""Reading the report of a finished run, for commands that act on its verdicts."""
+
+from pathlib import Path
+
+from certify.errors import InputError
+from certify.evaluation.model import REPORT_FILE, Report, read_report
+from certify.evidence.store import EVIDENCE_FILE, open_evidence
+from certify.report.checksums import is_sealed
+from certify.runs.folder import ATTEMPT_FILE
+
+
+def folder_of(run: Path) -> Path:
+    """Return the run's folder, given either that folder or a report file in it."""
+    return run if run.is_dir() else run.parent
+
+
+def read_consistent(run: Path) -> Report:
+    """Read a report, and check that its totals agree with its own objects.
+
+    Args:
+        run: A run's folder, or a report's JSON file.
+
+    Raises:
+        InputError: The report is missing or malformed, or contradicts itself.
+    """
+    report = read_report(run)
+    if fault := next(report.miscounts(), None):
+        raise InputError(f"{run}: the report contradicts itself: {fault}")
+    return report
+
+
+def read_finished(run: Path) -> Report:
+    """Read a report, and check it against the evidence in its folder, if there is any.
+
+    Args:
+        run: A run's folder, or a report's JSON file.
+
+    Raises:
+        InputError: The run is unfinished, or the report contradicts itself or the evidence.
+    """
+    report, folder = read_consistent(run), folder_of(run)
+    if (folder / ATTEMPT_FILE).exists():
+        raise InputError(
+            f"{run}: the latest run is unfinished, and this report is from an earlier one"
+        )
+    if not (folder / EVIDENCE_FILE).exists():
+        return report
+    if run in (folder, folder / REPORT_FILE) and is_sealed(folder):
+        return report
+    from certify.review.audit import departures  # SciPy is slow to import
+
+    with open_evidence(folder) as evidence:
+        if fault := next(departures(report, evidence, evidence.record()), None):
+            raise InputError(f"{run}: the report contradicts its evidence: {fault}")
+    return report
