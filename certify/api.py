@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from certify.config import Config, ConfigSource, load_config
+from certify.config import ConfigSource, load_config
 from certify.data.formats import AnyPath, read_dataset
 from certify.deployment import GuardSource
 from certify.errors import InputError
 from certify.evaluation.derive import derive
 from certify.evaluation.model import Report
 from certify.evidence.record import check_patch_fits
-from certify.evidence.store import open_evidence
-from certify.files import read_yaml, reading, write_whole
+from certify.evidence.store import EVIDENCE_FILE, open_evidence
+from certify.files import write_whole
+from certify.overwriting import FileType, check_output
 from certify.progress import Progress, unwatched
 from certify.proof.threat import Location
-from certify.report.outputs import check_unclaimed, remove_outputs, write_outputs
+from certify.report.outputs import check_run_folder, remove_outputs, write_outputs
 from certify.report.plots import trade_off_plot
 from certify.runs.collect import collect
 from certify.runs.folder import holding, mark_attempt
@@ -84,8 +85,8 @@ def run(
         ModelError: The model cannot be loaded, or it fails on an image.
     """
     folder = run_folder(out, model, data, split)
-    check_unclaimed(folder)
     mark_attempt(folder)
+    check_run_folder(folder)
     settings = load_config(config).for_report(patch)
     selection = Selection.of(read_dataset(data, split, images), limit, classes)
     check_patch_fits(settings, selection.dataset)
@@ -138,6 +139,7 @@ def rederive(
     """
     folder = Path(run).expanduser()
     with open_evidence(folder) as evidence, holding(folder):
+        check_run_folder(folder)
         record = evidence.record()
         settings = load_config(record.config if config is None else config).for_report(patch)
         settings = settings.settled(record.view_depth)
@@ -192,14 +194,13 @@ def tune(
     """
     if not 0 <= max_precision_loss <= 100:
         raise InputError("--max-precision-loss must be from 0 to 100 points")
-    if (target := Path(out).expanduser()).suffix.lower() not in (
-        ".yaml",
-        ".yml",
-    ) or target.is_dir():
-        raise InputError(f"{out}: name a .yaml file to write")
-    if target.exists():
-        with reading(f"{out} would be overwritten, but is not a config"):
-            Config.model_validate(read_yaml(target) or {})
+    target, folder = Path(out).expanduser(), run_folder(evidence, model, data, split)
+    if target.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"{out}: --out must name a .yaml file")
+    plot = target.with_suffix(".svg")
+    check_output(target, FileType.TUNED_CONFIG, config)
+    check_output(plot, FileType.SVG)
+    check_output(folder / EVIDENCE_FILE, FileType.EVIDENCE)
     settings = load_config(config).for_report(patch)
     if settings.defense.views == "none":
         raise InputError("views: none has no thresholds to tune")
@@ -210,12 +211,11 @@ def tune(
     check_patch_fits(settings, selection.dataset)
     worker = Worker(open_detector(model, precision, device))
     plans = [plan(worker.setup, selection, trial) for trial in trials]
-    folder = run_folder(evidence, model, data, split)
     with holding(folder), open_evidence(folder, create=True) as store:
         records = [collect(worker, record, store, progress) for record in plans]
         tuned = tune_on(store, records, max_precision_loss, objective)
     write_whole(target, tuned.config.to_yaml())
-    write_whole(target.with_suffix(".svg"), trade_off_plot(tuned))
+    write_whole(plot, trade_off_plot(tuned))
     return tuned
 
 

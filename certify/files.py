@@ -1,4 +1,4 @@
-"""Reading the text files that users write, and writing ours whole or not at all."""
+"""Reading text files with clear errors, and writing files atomically."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ MAX_YAML_VALUES = 200_000
 
 @contextmanager
 def reading(path: Path | str) -> Iterator[None]:
-    """Name `path` in whatever goes wrong while it is read."""
+    """Turn an error from reading or parsing `path` into an InputError that names it."""
     try:
         yield
     except (InputError, ModelError):
@@ -37,6 +37,7 @@ def reading(path: Path | str) -> Iterator[None]:
 
 
 def explain(error: ValidationError) -> str:
+    """Describe the first validation error in one line, starting with its key."""
     first = error.errors()[0]
     cause = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
     cause = cause.removeprefix("Value error, ")
@@ -49,17 +50,22 @@ def explain(error: ValidationError) -> str:
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a byte order mark."""
     with reading(path):
         return path.read_text("utf-8-sig")
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file."""
     with reading(path):
         return json.loads(path.read_bytes())
 
 
 def read_yaml(path: Path) -> Any:
-    """Values stay text, so a class named `no` or `010` is kept as written. Blanks are None."""
+    """Read a YAML file, keeping every value as text. Blank values become None.
+
+    This keeps a class named `no` or `010` as it was written.
+    """
     with reading(path), path.open("rb") as file:
         if path.stat().st_size > MAX_YAML_BYTES:
             raise ValueError(f"larger than the limit of {MAX_YAML_BYTES:,} bytes")
@@ -86,23 +92,31 @@ def _plain(node: yaml.Node, budget: Iterator[int]) -> Any:
 
 
 def file_hash(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_outside(out: Path, data: Path) -> None:
-    if out.resolve().is_relative_to(data.resolve()):
-        raise InputError(f"{out}: it lies inside the dataset, which is never written to")
+@contextmanager
+def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
+    """Yield a temporary path to write, which replaces `path` if the block succeeds.
 
-
-def write_whole(path: Path, content: str | bytes) -> None:
-    """A reader sees the old file or the new one, even if this process is killed."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    A reader sees either the old file or the complete new one, even if this process is killed.
+    Commands check `path` with `overwriting.check_output` first.
+    """
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial{suffix}")
     try:
         with reading(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        yield partial
+        with reading(path):
             partial.replace(path)
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Write a file atomically; see `replacing`."""
+    with replacing(path) as partial, reading(path):
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -7,8 +7,8 @@ import safetensors.torch
 from pydantic import BaseModel
 
 from certify.art.classifier import Classifier
-from certify.errors import InputError
-from certify.files import check_outside, reading
+from certify.files import reading
+from certify.overwriting import FileType, check_output, check_outside
 from certify.tensor_files import read_description, write_tensors
 from detectors.errors import blaming
 
@@ -52,8 +52,7 @@ def _cnn(path: Path, header: str, content: bytes, device: str | None) -> Classif
     return model.requires_grad_(False)
 
 
-def check_out(out: Path, data: Path) -> None:
-    """Before the work, and not after it."""
-    if out.is_dir():
-        raise InputError(f"{out}: this is a folder; name the model's file")
+def check_out(out: Path, data: Path, *inputs: object) -> None:
+    """Check, before training starts, that a classifier may be saved as `out`."""
     check_outside(out, data)
+    check_output(out, FileType.CLASSIFIER, *inputs)

@@ -20,7 +20,7 @@ from certify.art.sample import Sample, draw_sample
 from certify.art.study_models import Plan, Shelf
 from certify.art.task import Task
 from certify.errors import InputError
-from certify.files import check_outside
+from certify.overwriting import check_outside
 from certify.progress import Progress, Stages, no_stages
 from certify.runs.folder import holding
 

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from certify.art.study import Row, Study
 from certify.files import write_whole
+from certify.overwriting import FileType, check_output
 from certify.report.markdown import escape, table
 from certify.report.plots import to_svg
 
@@ -31,6 +32,13 @@ def study_tables(study: Study) -> dict[str, tuple[list[str], list[list[str]]]]:
             ],
         )
     return tables
+
+
+def check_study_folder(out: Path) -> None:
+    """Check, before the study starts, that `write_study` may write its files."""
+    check_output(out / "study.md", FileType.STUDY_TABLE)
+    check_output(out / "study.svg", FileType.SVG)
+    check_output(out / "study.json", FileType.STUDY_JSON)
 
 
 def write_study(study: Study, out: Path) -> None:

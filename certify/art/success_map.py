@@ -13,6 +13,7 @@ from certify.art.folders import Collection
 from certify.art.pixels import read_images
 from certify.art.sample import draw_sample
 from certify.files import write_whole
+from certify.overwriting import STAMP
 from certify.progress import Progress
 
 
@@ -61,5 +62,5 @@ def draw_success_map(
     )
     figure.colorbar(mesh, label="Images fooled, %")
     content = io.BytesIO()
-    figure.savefig(content, format=out.suffix[1:], dpi=90)
+    figure.savefig(content, format=out.suffix[1:], dpi=90, metadata={"Description": STAMP})
     write_whole(out, content.getvalue())

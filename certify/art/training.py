@@ -35,7 +35,7 @@ def train_cnn(
     stages: Stages = no_stages,
 ) -> Cnn:
     """Repeating an interrupted call resumes from its last checkpoint."""
-    check_out(out, collection.folder)
+    check_out(out, collection.folder, backbone.partition("@")[2])
     task = Task.of(collection, positive)
     name = backbone.partition("@")[0]
     torch.manual_seed(seed)

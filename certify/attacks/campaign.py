@@ -36,7 +36,7 @@ from certify.evidence.store import Evidence, open_evidence
 from certify.files import write_whole
 from certify.progress import Progress, unwatched
 from certify.proof.threat import Location
-from certify.report.outputs import write_outputs
+from certify.report.outputs import check_run_folder, write_outputs
 from certify.review.finished_run import read_finished
 from certify.runs.folder import holding
 from certify.runs.reload import reload_certified
@@ -70,6 +70,7 @@ def attack_run(
         seed=seed, steps=steps, moves=moves, patch_image=picture.sha256 if picture else None
     )
     with open_evidence(folder) as evidence, holding(folder):
+        check_run_folder(folder)
         report, record = read_finished(folder), evidence.record()
         earlier, broken = read_attack(folder, report), broken_weights(folder, report)
         campaigns = dict(earlier.by_location) if earlier else {}

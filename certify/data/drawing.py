@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from certify.data.dataset import Dataset
 from certify.data.images import ImageFile
-from certify.files import check_outside, write_whole
+from certify.files import write_whole
+from certify.overwriting import STAMP, FileType, check_output, check_outside
 from detectors.protocol import Pixels
 
 BLUE, ORANGE, GREY, RED = "#56b4e9", "#ff9500", "#b0b0b0", "#ff4d40"
@@ -39,8 +40,10 @@ def draw(pixels: Pixels, marks: Iterable[Mark]) -> Pixels:
 
 
 def encode_picture(pixels: Pixels, kind: str) -> bytes:
-    out = io.BytesIO()
-    Image.fromarray(pixels).save(out, kind, quality=92)
+    """Encode an image as "PNG" or "JPEG", marked as patchcert's own output."""
+    out, png_text = io.BytesIO(), PngImagePlugin.PngInfo()
+    png_text.add_text("Comment", STAMP)
+    Image.fromarray(pixels).save(out, kind, quality=92, comment=STAMP, pnginfo=png_text)
     return out.getvalue()
 
 
@@ -61,7 +64,13 @@ def draw_labels(dataset: Dataset, folder: Path, count: int) -> None:
     for home in filter(None, homes):
         check_outside(folder, home)
     labelled = [sample for sample in dataset.samples if sample.labels]
-    for sample in labelled[:: max(1, len(labelled) // count)][:count]:
+    chosen = {
+        picture_path(folder, sample.name.replace("/", "-")): sample
+        for sample in labelled[:: max(1, len(labelled) // count)][:count]
+    }
+    for path in chosen:
+        check_output(path, FileType.IMAGE)
+    for path, sample in chosen.items():
         marks = [
             Mark(box, str(name), BLUE)
             if kind == "object"
@@ -69,4 +78,4 @@ def draw_labels(dataset: Dataset, folder: Path, count: int) -> None:
             for name, box, kind in sample.labels
         ]
         pixels = ImageFile.read(Path(sample.path)).decode()
-        save_picture(draw(pixels, marks), picture_path(folder, sample.name.replace("/", "-")))
+        save_picture(draw(pixels, marks), path)

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from certify.data.dataset import Dataset
-from certify.errors import InputError
 from certify.evaluation.attack_model import broken_warning, read_attack
 from certify.evaluation.model import CONFIG_FILE, REPORT_FILE, Report
 from certify.evidence.store import EVIDENCE_FILE
 from certify.files import reading, write_whole
+from certify.overwriting import FileType, check_output
 from certify.report.attack_pictures import choose_strips
 from certify.report.checksums import SEAL_FILE, seal_of, with_checksum
 from certify.report.html import render_html
@@ -17,15 +17,15 @@ from certify.report.spreadsheet import render_csv
 from certify.report.text import printable
 from certify.runs.folder import ATTEMPT_FILE
 
-_FILES = (
-    REPORT_FILE,
-    "report.html",
-    "report.md",
-    "report.csv",
-    CONFIG_FILE,
-    "by-patch.svg",
-    "by-coverage.svg",
-)
+_FILES = {
+    REPORT_FILE: FileType.REPORT_JSON,
+    "report.html": FileType.HTML,
+    "report.md": FileType.MARKDOWN,
+    "report.csv": FileType.CSV,
+    CONFIG_FILE: FileType.CERTIFIED_CONFIG,
+    "by-patch.svg": FileType.SVG,
+    "by-coverage.svg": FileType.SVG,
+}
 
 
 def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> None:
@@ -51,11 +51,10 @@ def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> Non
     (folder / ATTEMPT_FILE).unlink(missing_ok=True)
 
 
-def check_unclaimed(folder: Path) -> None:
-    """Refuse to overwrite a user's own report.md, say, in a folder that no run has used."""
-    if not any((folder / name).exists() for name in (EVIDENCE_FILE, CONFIG_FILE)):
-        for path in filter(Path.exists, (folder / name for name in _FILES)):
-            raise InputError(f"{path}: a run would overwrite this file; choose another --out")
+def check_run_folder(folder: Path) -> None:
+    """Refuse a folder where a run would replace a file that patchcert did not write."""
+    for name, file_type in {EVIDENCE_FILE: FileType.EVIDENCE, **_FILES}.items():
+        check_output(folder / name, file_type)
 
 
 def _deployment_note(report: Report) -> str:
@@ -71,6 +70,12 @@ def _deployment_note(report: Report) -> str:
 
 
 def remove_outputs(folder: Path) -> None:
+    """Delete a run's reports, so that an unfinished run cannot pass a gate with them.
+
+    The certified config stays until its successor is complete: it may be this run's `--config`.
+    """
+    check_run_folder(folder)
     for name in _FILES:
-        with reading(folder / name):
-            (folder / name).unlink(missing_ok=True)
+        if name != CONFIG_FILE:
+            with reading(folder / name):
+                (folder / name).unlink(missing_ok=True)

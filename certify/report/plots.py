@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from certify.evaluation.model import Report
+from certify.overwriting import STAMP
 from certify.proof.threat import LOCATIONS
 from certify.training.tuning.search import Tuned
 
@@ -83,5 +84,5 @@ def _plot(points: Points, label: str, scale: str, faint: Points | None = None) -
 def to_svg(figure: Figure) -> str:
     out = io.StringIO()
     with matplotlib.rc_context({"svg.hashsalt": "patchcert"}):
-        figure.savefig(out, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(out, format="svg", metadata={"Date": None, "Creator": STAMP})
     return out.getvalue()

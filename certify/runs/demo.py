@@ -1,4 +1,4 @@
-"""A small dataset made from the photos that Ultralytics ships."""
+"""The demo's dataset, made from the two sample images in the Ultralytics package."""
 
 import json
 from importlib.metadata import distribution
@@ -9,22 +9,32 @@ from certify.defense.passes import whole_pass
 from certify.defense.settings import Defense
 from certify.errors import InputError
 from certify.files import write_whole
+from certify.overwriting import FileType, check_output
 from detectors.errors import blaming
 from detectors.protocol import Detector
 
 LABEL_SCORE = 0.8
-_PHOTOS = ("bus.jpg", "zidane.jpg")
+_IMAGES = ("bus.jpg", "zidane.jpg")
 
 
-def label_photos(detector: Detector, folder: Path) -> Path:
-    """Copy the photos, label them with the detector's own confident boxes, return the COCO file."""
+def label_images(detector: Detector, folder: Path) -> Path:
+    """Copy the images to `folder` and label them with the detector's own confident boxes.
+
+    Returns:
+        The COCO file with the labels.
+    """
+    path = folder / "model-labelled.json"
+    check_output(path, FileType.DEMO_LABELS)
     images, annotations = [], []
-    for name in _PHOTOS:
-        photo = ImageFile.read(
+    for name in _IMAGES:
+        file = ImageFile.read(
             Path(str(distribution("ultralytics").locate_file(f"ultralytics/assets/{name}")))
         )
-        write_whole(folder / name, photo.content)
-        pixels = photo.decode()
+        copy = folder / name
+        if not copy.is_file() or copy.read_bytes() != file.content:
+            check_output(copy, FileType.IMAGE)
+            write_whole(copy, file.content)
+        pixels = file.decode()
         with blaming(f"labelling {name}"):
             found = whole_pass(detector, pixels, Defense()).above(LABEL_SCORE)
         images.append({"id": name, "file_name": name})
@@ -36,14 +46,12 @@ def label_photos(detector: Detector, folder: Path) -> Path:
         ]
     if not annotations:
         raise InputError(
-            f"the model finds nothing above {LABEL_SCORE} in the demo's "
-            "photos of people and a bus; "
-            "use `certify run` on your own data"
+            f"the model finds nothing with a score above {LABEL_SCORE} in the demo's images of "
+            "people and a bus; use `certify run` on your own data"
         )
     categories = [
         {"id": label, "name": name} for label, name in enumerate(detector.names) if name.strip()
     ]
-    path = folder / "model-labelled.json"
     write_whole(
         path, json.dumps({"images": images, "annotations": annotations, "categories": categories})
     )

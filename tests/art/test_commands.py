@@ -171,5 +171,6 @@ def test_a_study_is_written_and_its_models_are_reused(cli, gallery, tmp_path):
 )
 def test_bad_input_gets_one_message(cli, brain_file, cnn_file, gallery, tmp_path, command, cause):
     write(tmp_path / "own.yaml", "epoch: 3")
+    write(tmp_path / "a.png", "mine")
     outcome = cli("art", *command.format(brain=brain_file, cnn=cnn_file, data=gallery).split())
     assert outcome.code == 2 and cause in outcome.err

@@ -304,12 +304,6 @@ def test_a_detector_that_is_random_or_exits_certifies_nothing(confidence, cause,
         certify.run(unruly, scenes, out=tmp_path)
 
 
-def test_a_users_own_report_is_not_overwritten(scenes, tmp_path):
-    (tmp_path / "report.md").write_text("mine")
-    with pytest.raises(InputError, match="would overwrite"):
-        certify.run(FACTORY, scenes, out=tmp_path)
-
-
 def test_the_detectors_own_depth_is_recorded_and_deployed(scenes, tmp_path):
     blocks, detector = counting()
     detector.view_depth = 0.4

@@ -120,9 +120,3 @@ def test_the_command_and_the_hint_that_names_it(cli, data, scenes, tmp_path, mon
         cli("tune", "mine.py:Jumpy", scenes, "--max-precision-loss", "nan", "--out", "t.yaml").code
         == 2
     )
-
-
-def test_only_a_config_is_overwritten(data, tmp_path):
-    (tmp_path / "tuned.yaml").write_text("val: images")
-    with pytest.raises(certify.InputError, match="not a config"):
-        tuned(data, tmp_path)

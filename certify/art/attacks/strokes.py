@@ -8,6 +8,7 @@ from torch import Tensor
 
 from certify.art.pixels import to_pixels
 from certify.data.drawing import encode_picture
+from certify.overwriting import STAMP
 
 SEGMENTS = 3
 _FLATNESS = 0.15  # pixels between a curve and the straight pieces that stand for it
@@ -60,6 +61,7 @@ class Strokes:
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
             f'viewBox="0 0 {width} {height}">\n'
+            f"<!-- {STAMP} -->\n"
             f'<image width="{width}" height="{height}" href="data:image/png;base64,{picture}"/>\n'
             '<g fill="none" stroke-linecap="round" stroke-linejoin="round">\n'
             f"{''.join(paths)}</g>\n</svg>\n"

@@ -16,6 +16,7 @@ from certify.art.cnn import Cnn
 from certify.art.pixels import to_pixels
 from certify.data.drawing import save_picture
 from certify.files import write_whole
+from certify.overwriting import STAMP
 from certify.progress import Stages, no_stages
 
 Mode = Literal["overlay", "painterly", "blank"]
@@ -60,7 +61,15 @@ class Drawing:
         frames = (self.canvas, *(each.over(self.canvas) for each in shown))
         first, *rest = (Image.fromarray(to_pixels(frame)) for frame in frames)
         animation, waits = io.BytesIO(), [100] * len(rest) + [2000]
-        first.save(animation, "GIF", save_all=True, append_images=rest, duration=waits, loop=0)
+        first.save(
+            animation,
+            "GIF",
+            save_all=True,
+            append_images=rest,
+            duration=waits,
+            loop=0,
+            comment=STAMP,
+        )
         write_whole(out.with_suffix(".gif"), animation.getvalue())
 
 

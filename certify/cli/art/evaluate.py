@@ -51,7 +51,7 @@ def evaluate(
     from certify.art.model_file import load_model
     from certify.cli.progress import progress_bars
     from certify.errors import InputError
-    from certify.files import check_outside
+    from certify.overwriting import FileType, check_output, check_outside
     from certify.report.terminal import say, show_table
     from certify.report.text import percent
 
@@ -66,8 +66,11 @@ def evaluate(
         raise InputError("an attack's options need --attack")
     if map_file and (attack != "patch" or map_file.suffix not in (".png", ".svg")):
         raise InputError("--map is a .png or .svg file, and needs --attack patch")
-    if map_file:
+    draws_map = attack == "patch" and map_images != 0
+    map_file = map_file or Path("reports", f"patch-map-{(source or model).stem}.png")
+    if draws_map:
         check_outside(map_file, data)
+        check_output(map_file, FileType.of_image(map_file.suffix))
     chosen = evaluation.Attack.named(attack, **given) if attack else None
     collection, classifier = read_collection(data, split, VALIDATION), load_model(model, device)
     attacked = load_model(source, device) if source else classifier
@@ -75,10 +78,9 @@ def evaluate(
         result = evaluation.evaluate(
             classifier, collection, chosen, attacked, limit=limit, seed=seed, progress=bar("images")
         )
-        if chosen and attack == "patch" and map_images != 0:
+        if chosen and draws_map:
             from certify.art.success_map import draw_success_map
 
-            map_file = map_file or Path("reports", f"patch-map-{(source or model).stem}.png")
             count = map_images or min(16 if attacked.description.side <= 64 else 4, limit or 16)
             draw_success_map(
                 attacked,

@@ -8,15 +8,16 @@ import typer
 from certify.art.cnn import Cnn
 from certify.art.pixels import read_image
 from certify.errors import InputError
+from certify.overwriting import FileType, check_output
 from certify.report.terminal import say
 from certify.report.text import percent
 
 
 def check_picture(out: Path, source: Path | None, suffixes: Sequence[str]) -> None:
-    if out.suffix != ".png" or out.is_dir():
-        raise InputError(f"{out}: --out names a .png file, since JPEG would undo the attack")
-    if source and source.resolve() in (out.with_suffix(suffix).resolve() for suffix in suffixes):
-        raise InputError(f"{source}: --out would overwrite it")
+    if out.suffix != ".png":
+        raise InputError(f"{out}: --out must name a .png file, because JPEG would undo the attack")
+    for suffix in suffixes:
+        check_output(out.with_suffix(suffix), FileType.of_image(suffix), source)
 
 
 def judge(model: Cnn, picture: Path, target: int) -> None:

@@ -30,10 +30,11 @@ def study(
     from certify.art.recipe import load_recipe
     from certify.art.study import run_study
     from certify.art.study_models import Plan
-    from certify.art.study_outputs import study_tables, write_study
+    from certify.art.study_outputs import check_study_folder, study_tables, write_study
     from certify.cli.progress import progress_bars
     from certify.report.terminal import say, show_table
 
+    check_study_folder(out)
     recipe = load_recipe("cnn", config, epochs=epochs)
     plan = Plan(backbone, recipe, generations, population, queries, limit, seed, device)
     with progress_bars() as stages:

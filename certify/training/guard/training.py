@@ -18,6 +18,7 @@ from certify.defense.passes import whole_pass
 from certify.errors import InputError
 from certify.evidence.record import short_hash
 from certify.files import file_hash
+from certify.overwriting import FileType, check_output
 from certify.progress import Progress, Stages, no_stages
 from certify.runs.folder import workspace
 from certify.training.guard.calibration import (
@@ -54,8 +55,7 @@ def train_guard(
 ) -> GuardInfo:
     """Repeating an interrupted call resumes from its last checkpoint."""
     recipe = config.guard_training or Recipe()
-    if out.is_dir():
-        raise InputError(f"{out}: this is a folder; name the guard's file")
+    check_output(out, FileType.GUARD, weights)
     learn, held_out = _split(dataset, max_false_alerts, limit, seed)
     hashes = [ImageFile.read(Path(sample.path)).sha256 for sample in learn + held_out]
     classes = sorted(dataset.count())
