@@ -75,7 +75,7 @@ def draw_labels(dataset: Dataset, folder: Path, count: int) -> None:
             Mark(box, str(name), BLUE)
             if kind == "object"
             else Mark(box, f"ignored {name or ''}", GREY)
-            for name, box, kind in sample.labels
+            for name, box, kind, *_ in sample.labels
         ]
         pixels = ImageFile.read(Path(sample.path)).decode()
         save_picture(draw(pixels, marks), path)
