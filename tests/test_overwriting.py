@@ -36,6 +36,7 @@ def contents(folder):
     [
         *((RUN, name) for name in RUN_FILES.split()),
         *((TUNE, name) for name in ("t.yaml", "t.svg", "evidence.sqlite")),
+        *((DETECT, name) for name in ("scene03.png", "results.json", "images.json")),
         (DRAW, "scene03.png"),
         ("guard train {data} --model {model} --out out/best.pt", "best.pt"),
         ("demo --model {model} --out out", "photos/bus.jpg"),

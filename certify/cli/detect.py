@@ -1,3 +1,5 @@
+"""`certify detect`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -19,26 +21,31 @@ def detect(
         Path | None, Option(help="The output folder. Default: reports/detect-SOURCE.")
     ] = None,
 ) -> None:
-    """Run the defended detector; write annotated pictures or video, and COCO-format results."""
+    """Run the defended detector. Writes annotated images or video, and results in COCO format."""
     from certify.cli.progress import progress_bars
     from certify.config import load_config
     from certify.deployment import DefendedDetector, as_guard
     from certify.report.terminal import say
-    from certify.runs.detection import check_source, detect_all
+    from certify.runs.detection import RESULTS_FILE, DetectionJob
     from detectors import load
 
     folder = out or Path("reports", f"detect-{source.resolve().stem}")
     settings = load_config(config)
-    check_source(source, folder)
-    watcher = as_guard(guard, settings.defense, device)
-    detector = DefendedDetector(load(model, precision, device), settings, watcher)
+    job = DetectionJob.plan(source, folder)
+    loaded_guard = as_guard(guard, settings.defense, device)
+    detector = DefendedDetector(load(model, precision, device), settings, loaded_guard)
     with progress_bars() as bar:
-        results = detect_all(detector, source, folder, bar("images"))
+        results = job.run(detector, bar("images"))
     recovered = sum(box["recovered"] for box in results.boxes)
     say(
         f"Images: {len(results.images)}. Boxes: {len(results.boxes)}, of which "
         f"{recovered} recovered from views."
     )
-    if watcher:
+    if job.video and job.video.declared_frames > len(results.images):
+        say(
+            f"The video's header suggests {job.video.declared_frames} frames. Fewer are normal for "
+            "a trimmed clip or a variable frame rate; otherwise the file is incomplete."
+        )
+    if loaded_guard:
         say(f"Alerts: {sum(image['alert'] for image in results.images)}.")
-    say(f"Results: {folder / 'results.json'}")
+    say(f"Results: {folder / RESULTS_FILE}")

@@ -1,37 +1,35 @@
-"""The defended detector on an image, a folder or a video."""
+"""`certify detect`: running the defended detector on an image, a folder or a video."""
 
 import json
-import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
-
 from certify.data.drawing import BLUE, ORANGE, RED, Mark, draw, picture_path, save_picture
-from certify.data.images import MAX_PIXELS, ImageFile, is_image, list_images
+from certify.data.images import ImageFile, is_image, list_images
 from certify.defense.output import Defended
 from certify.deployment import DefendedDetector
 from certify.errors import InputError
-from certify.files import write_whole
+from certify.files import read_json, reading, write_whole
+from certify.overwriting import STAMP, FileType, check_output
+from certify.progress import Progress
+from certify.runs.video import VIDEO_SUFFIXES, Video, write_video
 from detectors.errors import blaming
 from detectors.protocol import Pixels
 
-# FFmpeg would also open playlists, which can name other hosts.
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ts"}
+RESULTS_FILE, IMAGES_FILE = "results.json", "images.json"
 
 
 @dataclass
 class Results:
-    """COCO's images and results, as they are gathered."""
+    """The images and boxes found so far, as rows of COCO's JSON formats."""
 
     images: list[dict[str, Any]] = field(default_factory=list)
     boxes: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, name: str, pixels: Pixels, found: Defended, names: list[str]) -> None:
+        """Add one image and the defended detector's output on it."""
         image_id = len(self.images) + 1
         height, width = pixels.shape[:2]
         self.images.append(
@@ -56,103 +54,110 @@ class Results:
             for (x1, y1, x2, y2), score, label, recovered in _rows(found)
         ]
 
-
-def check_source(source: Path, out: Path) -> None:
-    if not source.exists():
-        raise InputError(f"{source}: no such file or folder")
-    if (
-        source.is_file()
-        and not is_image(source.name)
-        and source.suffix.lower() not in VIDEO_SUFFIXES
-    ):
-        raise InputError(f"{source}: not an image or a video ({', '.join(sorted(VIDEO_SUFFIXES))})")
-    inside = source.is_dir() and out.resolve().is_relative_to(source.resolve())
-    if inside or (out.resolve() == source.absolute().parent.resolve() and source.is_file()):
-        raise InputError(f"{out}: the output would land among the input; choose another --out")
+    def save(self, out: Path, names: list[str]) -> None:
+        """Write `images.json` and `results.json`."""
+        index = {
+            "info": {"description": STAMP},
+            "images": self.images,
+            "categories": [{"id": label, "name": name} for label, name in enumerate(names)],
+            "annotations": [],
+        }
+        write_whole(out / IMAGES_FILE, json.dumps(index))
+        write_whole(out / RESULTS_FILE, json.dumps(self.boxes))
 
 
-def detect_all(
-    detector: DefendedDetector, source: Path, out: Path, progress: Callable[[int, int | None], None]
-) -> Results:
-    """Write annotated pictures or video, `results.json` and `images.json` into `out`."""
-    check_source(source, out)
-    results = Results()
+@dataclass(frozen=True)
+class DetectionJob:
+    """What `certify detect` will read and write."""
 
-    def annotate(name: str, pixels: Pixels, total: int | None) -> Pixels:
-        with blaming(f"the detector on {name}"):
-            found = detector(pixels)
-        results.add(name, pixels, found, detector.names)
-        progress(len(results.images), total)
-        return draw(pixels, _marks(found, detector.names))
+    root: Path  # the folder that the names in the results are relative to
+    out: Path
+    video: Video | None
+    outputs: dict[Path, Path]  # for each input file, the annotated copy
 
-    try:
-        if source.is_file() and not is_image(source.name):
-            _annotate_video(source, out / f"{source.stem}.mp4", annotate)
+    @staticmethod
+    def plan(source: Path, out: Path) -> "DetectionJob":
+        """List the input files and check that their outputs may be written.
+
+        Raises:
+            InputError: The source is unusable, or an output would replace a user's file.
+        """
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder")
+        root = source if source.is_dir() else source.parent
+        if out.resolve() == root.resolve() or out.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{out}: the output would land among the input; choose another --out")
+        if source.is_dir() or is_image(source.name):
+            if not (paths := list_images(source) if source.is_dir() else [source]):
+                raise InputError(f"{source}: no images in this folder")
+            outputs = {path: picture_path(out, path.relative_to(root).as_posix()) for path in paths}
+            job = DetectionJob(root, out, None, outputs)
+        elif source.suffix.lower() in VIDEO_SUFFIXES:
+            job = DetectionJob(root, out, Video.open(source), {source: out / f"{source.stem}.mp4"})
         else:
-            _annotate_images(source, out, annotate)
-    finally:
-        # What was finished is kept, even when a later image stops the run.
-        if results.images:
-            categories = [{"id": label, "name": name} for label, name in enumerate(detector.names)]
-            index = {
-                "info": {},
-                "images": results.images,
-                "categories": categories,
-                "annotations": [],
-            }
-            write_whole(out / "images.json", json.dumps(index))
-            write_whole(out / "results.json", json.dumps(results.boxes))
-    return results
+            suffixes = ", ".join(sorted(VIDEO_SUFFIXES))
+            raise InputError(f"{source}: not an image or a video ({suffixes})")
+        job._check_outputs()
+        return job
+
+    def run(self, detector: DefendedDetector, progress: Progress) -> Results:
+        """Write the annotated images or video, `results.json` and `images.json`.
+
+        If an error stops the job, the results up to that point are kept.
+        """
+        results = Results()
+        total = self.video.stored_frames if self.video else len(self.outputs)
+
+        def annotate(name: str, pixels: Pixels) -> Pixels:
+            with blaming(f"the detector on {name}"):
+                found = detector(pixels)
+            if not results.images:
+                self._remove_earlier_outputs()
+            results.add(name, pixels, found, detector.names)
+            progress(len(results.images), total)
+            return draw(pixels, _marks(found, detector.names))
+
+        try:
+            for path, target in self.outputs.items():
+                if self.video:
+                    frames = enumerate(self.video.frames(), 1)
+                    annotated = (annotate(f"{path.name}#{n}", frame) for n, frame in frames)
+                    write_video(annotated, target, self.video.frame_rate)
+                else:
+                    name = path.relative_to(self.root).as_posix()
+                    save_picture(annotate(name, ImageFile.read(path).decode()), target)
+        finally:
+            if results.images:
+                results.save(self.out, detector.names)
+        return results
+
+    def _check_outputs(self) -> None:
+        check_output(self.out / RESULTS_FILE, FileType.DETECTIONS)
+        check_output(self.out / IMAGES_FILE, FileType.DETECTED_IMAGES)
+        unstamped = _unstamped_outputs(self.out)
+        for path, target in self.outputs.items():
+            if target not in unstamped or target.samefile(path):
+                check_output(target, FileType.VIDEO if self.video else FileType.IMAGE, path)
+
+    def _remove_earlier_outputs(self) -> None:
+        """Even if this job is killed, its images then never lie next to another job's results."""
+        self._check_outputs()
+        for path in (self.out / RESULTS_FILE, *self.outputs.values(), self.out / IMAGES_FILE):
+            with reading(path):
+                path.unlink(missing_ok=True)
 
 
-Annotate = Callable[[str, Pixels, int | None], Pixels]
-
-
-def _annotate_images(source: Path, out: Path, annotate: Annotate) -> None:
-    root, paths = (source, list_images(source)) if source.is_dir() else (source.parent, [source])
-    if not paths:
-        raise InputError(f"{source}: no images in this folder")
-    for path in paths:
-        name = path.relative_to(root).as_posix()
-        save_picture(
-            annotate(name, ImageFile.read(path).decode(), len(paths)), picture_path(out, name)
-        )
-
-
-def _annotate_video(source: Path, target: Path, annotate: Annotate) -> None:
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    with ExitStack() as stack:
-        capture = cv2.VideoCapture(str(source.absolute()), cv2.CAP_FFMPEG)
-        stack.callback(capture.release)
-        if (
-            capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
-            > MAX_PIXELS
-        ):
-            raise InputError(f"{source}: its frames are over {MAX_PIXELS // 10**6} megapixels")
-        expected = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        writer, count = None, 0
-        for count, frame in enumerate(_frames(capture), 1):
-            if writer is None:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                rate = capture.get(cv2.CAP_PROP_FPS) or 25
-                writer = cv2.VideoWriter(
-                    str(target), cv2.VideoWriter.fourcc(*"mp4v"), rate, frame.shape[1::-1]
-                )
-                stack.callback(writer.release)
-                if not writer.isOpened():
-                    raise InputError(f"{target}: cannot write this video")
-            drawn = annotate(f"{source.name}#{count}", frame, expected or None)
-            writer.write(cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR))
-    if not count:
-        raise InputError(f"{source}: not a readable video")
-    # Other containers' frame counts are estimates.
-    if source.suffix.lower() == ".avi" and count < expected:
-        raise InputError(f"{source}: it ends after {count} of {expected} frames")
-
-
-def _frames(capture: cv2.VideoCapture) -> Iterator[Pixels]:
-    while (frame := capture.read())[0]:
-        yield np.asarray(cv2.cvtColor(frame[1], cv2.COLOR_BGR2RGB), np.uint8)
+def _unstamped_outputs(out: Path) -> set[Path]:
+    """The images or video that version 0.1 wrote. Only its `images.json` shows which they are."""
+    index = out / IMAGES_FILE
+    if not FileType.DETECTED_IMAGES.matches(index) or (listed := read_json(index))["info"]:
+        return set()
+    names = (image["file_name"] for image in listed["images"])
+    paths = {
+        picture_path(out, name) if is_image(Path(name).name) else out / f"{Path(name).stem}.mp4"
+        for name in names
+    }
+    return set(filter(Path.is_file, paths))
 
 
 def _marks(found: Defended, names: list[str]) -> Iterator[Mark]:

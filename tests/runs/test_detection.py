@@ -1,13 +1,15 @@
 import json
+import shutil
 
-import cv2
-import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
+from certify import DefendedDetector
 from certify.data.images import ImageFile
+from certify.runs.detection import DetectionJob
+from detectors import load
 from tests.support.labelled import write
-from tests.support.scenes import FACTORY
+from tests.support.scenes import FACTORY, edit_json
 
 
 def test_a_folder_gives_pictures_and_coco_results(cli, scenes, tmp_path):
@@ -29,19 +31,24 @@ def test_a_folder_gives_pictures_and_coco_results(cli, scenes, tmp_path):
     assert ImageFile.read(out / "scene00.png").decode()[y + 30, x].tolist() == [86, 180, 233]
 
 
-def test_a_video_gives_a_video(cli, tmp_path):
-    writer = cv2.VideoWriter(str(tmp_path / "in.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 7, (96, 64))
-    for step in range(3):
-        frame = np.zeros((64, 96, 3), np.uint8)
-        frame[16:48, 16 * step : 16 * step + 32, 2] = 255
-        writer.write(frame)
-    writer.release()
-    assert cli("detect", FACTORY, tmp_path / "in.avi", "--out", tmp_path / "out").code == 0
-    boxes = json.loads((tmp_path / "out/results.json").read_text())
-    assert [box["category"] for box in boxes] == ["red"] * 3
-    assert [box["bbox"][0] for box in boxes] == pytest.approx([0, 16, 32], abs=1)
-    written = cv2.VideoCapture(str(tmp_path / "out/in.mp4"))
-    assert (written.get(cv2.CAP_PROP_FRAME_COUNT), written.get(cv2.CAP_PROP_FPS)) == (3, 7)
+def test_no_old_output_is_left_next_to_new_output(cli, scenes, tmp_path):
+    out, seen = tmp_path / "out", []
+    assert cli("detect", FACTORY, scenes.parent, "--out", out).code == 0
+    job = DetectionJob.plan(scenes.parent, out)
+    job.run(
+        DefendedDetector(load(FACTORY)),
+        lambda *_: seen.append(sorted(path.name for path in out.iterdir())),
+    )
+    assert seen[:2] == [[], ["scene00.png"]]
+
+
+def test_the_unstamped_output_of_version_0_1_is_replaced(cli, scenes, tmp_path):
+    out, source = tmp_path / "out", scenes.parent / "scene00.png"
+    assert cli("detect", FACTORY, source, "--out", out).code == 0
+    shutil.copy(source, out)
+    assert cli("detect", FACTORY, source, "--out", out).code == 2
+    edit_json(out / "images.json", lambda index: index.update(info={}))
+    assert cli("detect", FACTORY, source, "--out", out).code == 0
 
 
 def test_input_is_never_overwritten(cli, scenes):
