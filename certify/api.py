@@ -141,7 +141,7 @@ def rederive(
     with open_evidence(folder) as evidence, holding(folder):
         check_run_folder(folder)
         record = evidence.record()
-        settings = load_config(record.config if config is None else config).for_report(patch)
+        settings = load_config(config, base=record.config).for_report(patch)
         settings = settings.settled(record.view_depth)
         report = derive(evidence, record, settings, as_list(classes) or record.classes)
         if (shown := _first_given(with_images, pictures, record.pictures)) != record.pictures:

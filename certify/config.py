@@ -1,4 +1,4 @@
-"""The config file: the defence, the threat and the class map."""
+"""The config file: the defence, the threat, and which objects are counted."""
 
 import os
 from collections.abc import Mapping
@@ -13,8 +13,9 @@ from certify.defense.guard.recipe import Recipe
 from certify.defense.settings import Defense
 from certify.errors import InputError
 from certify.files import read_yaml, reading
+from certify.migrations import CONFIG, FORMAT_1_KEYS, Document, overlaid
 from certify.proof.threat import Threat, parse_patch
-from certify.settings import FormatOne, Settings
+from certify.settings import Settings
 
 
 def _from_percent(value: Any) -> Any:
@@ -34,7 +35,12 @@ def parse_rate(text: str, option: str) -> float:
 
 
 class Config(Settings):
-    format: FormatOne = 1
+    """Every setting that a certificate depends on. The keys are described in docs/config.md.
+
+    A config of an earlier format is upgraded as it is read, and keeps the meaning that it had.
+    """
+
+    format: int = CONFIG.current
     defense: Defense = Defense()
     threat: Threat = Threat()
     # From a class of the data to one of the model, or to None to ignore its objects.
@@ -44,10 +50,8 @@ class Config(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _skip_empty_sections(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
-        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+    def _upgrade(cls, given: Any) -> Any:
+        return CONFIG.upgrade(_without_blanks(given)) if isinstance(given, Mapping) else given
 
     @model_validator(mode="after")
     def _can_be_proved(self) -> Self:
@@ -56,7 +60,7 @@ class Config(Settings):
         return self
 
     def for_report(self, patch: str | None) -> "Config":
-        """With `--patch` applied, and without what only training reads."""
+        """Return this config with `--patch` applied, and without what only training reads."""
         with reading("--patch"):
             threat = self.threat.model_copy(
                 update={"patch": str(parse_patch(self.threat.patch if patch is None else patch))}
@@ -64,9 +68,11 @@ class Config(Settings):
         return self.model_copy(update={"threat": threat, "guard_training": None})
 
     def settled(self, detectors_depth: float) -> "Config":
+        """Return this config with no setting left for the detector to decide."""
         return self.model_copy(update={"defense": self.defense.settled(detectors_depth)})
 
     def to_yaml(self) -> str:
+        """Return the text of a config file that states every key."""
         return yaml.safe_dump(
             self.model_dump(exclude=None if self.tuned_on else {"tuned_on"}),
             sort_keys=False,
@@ -77,24 +83,53 @@ class Config(Settings):
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
-def load_config(source: ConfigSource) -> Config:
+def load_config(source: ConfigSource, base: Config | None = None) -> Config:
+    """Read a config.
+
+    Args:
+        source: A file, the name of a shipped config, a mapping or a `Config`. None changes nothing.
+        base: Supplies the keys that `source` leaves out. Without it, they take their defaults.
+
+    Returns:
+        The config, in the current format.
+
+    Raises:
+        InputError: If the file cannot be read, or a key or a value is not valid.
+    """
     if source is None or isinstance(source, Config):
-        return source or Config()
-    if isinstance(source, Mapping):
-        with reading("config"):
-            return Config.model_validate(source)
-    path = find_settings(source)
-    with reading(path):
-        return Config.model_validate(read_yaml(path) or {})
+        return source or base or Config()
+    origin = "config" if isinstance(source, Mapping) else find_settings(source)
+    with reading(origin):
+        given = read_yaml(origin) or {} if isinstance(origin, Path) else source
+        if base and isinstance(given, Mapping):
+            given = overlaid(base.model_dump(), _changes(_without_blanks(given)))
+        return Config.model_validate(given)
+
+
+def _without_blanks(given: Document) -> Document:
+    return {k: v for k, v in given.items() if v is not None or k not in Config.model_fields}
+
+
+def _changes(given: Document) -> Document:
+    """A stored config names a whole defence, so it also fixes the keys added after its release."""
+    upgraded, defense = CONFIG.upgrade(given), given.get("defense")
+    if isinstance(defense, Mapping) and defense.keys() >= FORMAT_1_KEYS["defense"].keys():
+        given = {**given, "defense": upgraded["defense"]}
+    return {**given, "format": CONFIG.current}
 
 
 def shipped_settings(package: str) -> dict[str, Path]:
+    """Return the YAML files that are installed in a package, by name."""
     entries = (Path(str(entry)) for entry in files(package).iterdir())
     return {path.stem: path for path in entries if path.suffix == ".yaml"}
 
 
 def find_settings(source: str | os.PathLike[str], package: str = "certify.configs") -> Path:
-    """The user's file, or else the shipped one of that name."""
+    """Return the user's file, or else the shipped file of that name.
+
+    Raises:
+        InputError: If there is neither.
+    """
     path = Path(source).expanduser()
     if path.is_file():
         return path

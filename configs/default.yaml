@@ -1,5 +1,5 @@
 # The defaults. A config needs only the keys that it changes.
-format: 1
+format: 2
 defense:
   views: crop            # crop: show only the visible part. mask: black out the rest
   lines: 20              # cut lines an axis

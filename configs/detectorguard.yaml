@@ -1,5 +1,5 @@
 # DetectorGuard as published (Xiang and Mittal, 2021): the guard alone, with no masking.
-format: 1
+format: 2
 defense:
   views: none
 threat:

@@ -1,5 +1,5 @@
 # KITTI's classes for a COCO model. Car, Truck, Pedestrian and Person_sitting match by name.
-format: 1
+format: 2
 class_map:
   Van: car
   Tram: train

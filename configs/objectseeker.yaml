@@ -1,5 +1,5 @@
 # ObjectSeeker as published (Xiang and others, 2023).
-format: 1
+format: 2
 defense:
   views: mask
   lines: 30

@@ -1,5 +1,5 @@
 # Certifies against two patches at once, with about 530 views an image.
-format: 1
+format: 2
 defense:
   views: pairs
   lines: 10

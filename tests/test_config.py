@@ -45,7 +45,7 @@ def test_a_config_survives_being_written(tmp_path):
         ("threat:\n  patch: 32", "neither a share"),
         ("threat:\n  min_coverage: -0.1", "min_coverage"),
         ("defense:\n\tlines: 3", "line 2"),
-        ("format: 2", "format"),
+        ("format: 3", "config format 3 is unknown"),
         ("- a", "expected keys and values"),
     ],
 )

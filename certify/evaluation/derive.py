@@ -12,10 +12,12 @@ from certify.evaluation import model
 from certify.evaluation.assessment import Assessment
 from certify.evaluation.claim import guard_promise, state_claim
 from certify.evaluation.failures import explain_failures
-from certify.evaluation.intervals import interval
+from certify.evaluation.file_names import file_name
+from certify.evaluation.intervals import pooled_interval
 from certify.evaluation.metrics import Tally
 from certify.evaluation.provenance import describe_data, describe_images, describe_origin
 from certify.evaluation.rates import rates, rates_by, recalls, share
+from certify.evaluation.sampling import independent_samples
 from certify.evidence.record import RunRecord, check_patch_fits
 from certify.evidence.store import Evidence
 from certify.proof.certificate import CERTIFIED, NO_POSITION
@@ -30,13 +32,32 @@ _VERDICTS: dict[int, bool | None] = {CERTIFIED: True, NO_POSITION: None}
 
 
 def derive(
-    evidence: Evidence, record: RunRecord, config: Config, classes: list[str] | None
+    evidence: Evidence,
+    record: RunRecord,
+    config: Config,
+    classes: list[str] | None,
+    *,
+    samples: Ints | None = None,
 ) -> model.Report:
+    """Work out a report from a finished run.
+
+    Args:
+        evidence: The run's stored passes.
+        record: The run's record.
+        config: The defence, the threat and the scope. It may differ from the run's own.
+        classes: Count only objects of these classes. None counts all.
+        samples: Each image's independent sample. Default: identical images form one.
+
+    Raises:
+        InputError: If the evidence cannot answer for this config, or no object is counted.
+    """
     record.check_answers(config.defense)
     check_patch_fits(config, record.dataset)
     match = match_classes(record.dataset, record.names, config.class_map, classes)
     found = Assessment(evidence, record, config, match)
-    cover, image = found.cover, found.image
+    if samples is None:
+        samples = independent_samples(record.image_hashes)
+    cover, image = found.cover, samples[found.image]
 
     def sizes(patch: Patch) -> Ints:
         return patch_sizes(patch, cover.image_wh, cover.objects)
@@ -49,19 +70,21 @@ def derive(
     areas, seconds = area(cover.objects), np.array(found.seconds)
     in_size = {size: (areas >= low) & (areas < high) for size, (low, high) in _SIZES.items()}
     data, origin = (
-        describe_data(record, config, match, classes, found),
+        describe_data(record, config, match, classes, found, samples),
         describe_origin(record, config, found),
     )
-    per_image = np.bincount(image, minlength=data.images)
+    per_image = np.bincount(found.image, minlength=data.images)
     return model.Report(
-        format=1,
+        format=2,
         claim=state_claim(config, data, origin, certified.anywhere),
         config=config,
         data=data,
-        plain=_clean(found.plain, per_image, float(np.median(seconds[:, 0]))),
-        defended=_clean(found.defended, per_image, float(np.median(seconds.sum(axis=1)))),
+        plain=_clean(found.plain, per_image, samples, float(np.median(seconds[:, 0]))),
+        defended=_clean(found.defended, per_image, samples, float(np.median(seconds.sum(axis=1)))),
         certified=certified,
-        guard=_guard(record.guard, found, guarded, config.threat) if record.guard else None,
+        guard=_guard(record.guard, found, guarded, config.threat, samples)
+        if record.guard
+        else None,
         by_class=rates_by(found.name, decided, image),
         by_group=rates_by(
             [group_of.get(match.labels[name]) for name in found.name], decided, image
@@ -100,19 +123,19 @@ def _guard_verdicts(found: Assessment, masking: Ints, threat: Threat) -> dict[st
 
 
 def _guard(
-    guard: GuardIdentity, found: Assessment, guarded: dict[str, Ints], threat: Threat
+    guard: GuardIdentity, found: Assessment, guarded: dict[str, Ints], threat: Threat, samples: Ints
 ) -> model.GuardResult:
     alerts = np.array([image.alert for image in found.guard], np.int64)
     return model.GuardResult(
         statement=guard_promise(threat),
         false_alert_rate=alerts.mean(),
         false_alerts=alerts.sum(),
-        false_alert_interval=interval(alerts, np.ones_like(alerts)),
-        alone=rates(guarded["alone"], found.image),
-        combined=rates(guarded["combined"], found.image),
-        combined_by_class=rates_by(found.name, guarded["combined"], found.image),
+        false_alert_interval=pooled_interval(alerts, np.ones_like(alerts), samples),
+        alone=rates(guarded["alone"], samples[found.image]),
+        combined=rates(guarded["combined"], samples[found.image]),
+        combined_by_class=rates_by(found.name, guarded["combined"], samples[found.image]),
         seconds_per_image=np.median([image.seconds for image in found.guard]),
-        source=guard.source,
+        source=file_name(guard.source),
         sha256=guard.sha256,
         network=guard.info.network,
         rule=guard.info.rule,
@@ -120,7 +143,7 @@ def _guard(
     )
 
 
-def _clean(tally: Tally, objects: Ints, seconds: float) -> model.Clean:
+def _clean(tally: Tally, objects: Ints, samples: Ints, seconds: float) -> model.Clean:
     true, false = np.array(tally.true_boxes), np.array(tally.false_boxes)
     return model.Clean(
         precision=share(true.sum(), true.sum() + false.sum()),
@@ -128,8 +151,8 @@ def _clean(tally: Tally, objects: Ints, seconds: float) -> model.Clean:
         ap50=tally.ap50(),
         true_boxes=true.sum(),
         false_boxes=false.sum(),
-        precision_interval=interval(true, true + false),
-        recall_interval=interval(true, objects),
+        precision_interval=pooled_interval(true, true + false, samples),
+        recall_interval=pooled_interval(true, objects, samples),
         seconds_per_image=seconds,
     )
 

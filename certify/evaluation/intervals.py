@@ -9,6 +9,11 @@ RESAMPLES = 1000
 _TAIL = 0.025
 
 
+def pooled_interval(hits: Ints, totals: Ints, samples: Ints) -> tuple[float, float]:
+    """Return the `interval` for counts per image, given each image's independent sample."""
+    return interval(*(np.bincount(samples, counts).astype(np.int64) for counts in (hits, totals)))
+
+
 def interval(hits: Ints, totals: Ints) -> tuple[float, float]:
     """Takes counts by image.
 

@@ -1,4 +1,8 @@
-"""`report.json`. Rates are fractions of 1, and null where nothing was counted."""
+"""`report.json`. Rates are fractions of 1, and null where nothing was counted.
+
+Give every new field a default. A format-1 report is then read with that default, and the field is
+left out when that report is verified.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,16 +13,19 @@ from typing import Annotated, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from certify.config import Config
+from certify.data.classes import _named
 from certify.defense.guard.explainer import AlertRule
 from certify.errors import InputError
+from certify.evaluation.sampling import independent_samples
 from certify.files import explain, reading
 from certify.proof.threat import LOCATIONS, Location
+from detectors.boxes import Ints
 
 REPORT_FILE = "report.json"
 CONFIG_FILE = "certified.yaml"
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Interval = Annotated[tuple[Fraction, Fraction], Field(description="95%, allowing for images")]
+Interval = Annotated[tuple[Fraction, Fraction], Field(description="95%, by independent samples")]
 Box = Annotated[
     tuple[float, float, float, float], Field(description="x1 y1 x2 y2, original pixels")
 ]
@@ -128,7 +135,18 @@ class Data(Part):
     classes: list[str] | None = Field(description="as given to --classes")
     class_mapping: dict[str, str | None] = Field(description="null where a class is not counted")
     notes: list[str]
-    overlaps: list[str] = Field(description="images that were also trained or tuned on")
+    overlaps: list[str] = Field(description="`seen_images` in words")
+    seen_images: dict[str, int] = Field(
+        default={}, description="how many images were also used for `tuning` or by the `guard`"
+    )
+    distinct_images: int | None = Field(default=None, description="identical files count once")
+    samples: int | None = Field(default=None, description="what the intervals resample")
+
+    @property
+    def remapped(self) -> dict[str, str]:
+        """The classes that count as a model class with another meaning, such as cake: bowl."""
+        pairs = self.class_mapping.items()
+        return {name: target for name, target in pairs if target and not _named(name, [target])}
 
     @property
     def uncounted(self) -> list[str]:
@@ -177,7 +195,10 @@ class Provenance(Part):
 
 
 class Claim(Part):
+    """The result in words. The wording can change between releases, but the facts in it cannot."""
+
     statement: str
+    conditions: list[str] = []
     not_claimed: list[str]
 
 
@@ -200,7 +221,9 @@ class GuardResult(Part):
 
 
 class Report(Part):
-    format: Literal[1]
+    """All results of a run. The fields are described in docs/formats.md."""
+
+    format: Literal[1, 2] = Field(description="the version in which it was stored")
     claim: Claim
     config: Config
     data: Data
@@ -217,6 +240,12 @@ class Report(Part):
     provenance: Provenance
     images: list[ImageResult]
     objects: list[ObjectResult]
+
+    def object_samples(self) -> Ints:
+        """Return, for each object, the number of the independent sample that it belongs to."""
+        groups = independent_samples([image.sha256 for image in self.images])
+        row = {image.name: row for row, image in enumerate(self.images)}
+        return groups[[row[item.image] for item in self.objects]]
 
     def miscounts(self) -> Iterator[str]:
         """Each total that the objects' own verdicts do not add up to."""
@@ -260,4 +289,6 @@ def read_report(run: Path) -> Report:
     try:
         return Report.model_validate_json(content, strict=True)
     except ValidationError as error:
-        raise MalformedReportError(f"{path}: not a report of format 1: {explain(error)}") from error
+        raise MalformedReportError(
+            f"{path}: not a report of format 1 or 2: {explain(error)}"
+        ) from error

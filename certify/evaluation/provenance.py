@@ -6,8 +6,11 @@ from certify.config import Config
 from certify.data.classes import ClassMatch
 from certify.evaluation import model
 from certify.evaluation.assessment import Assessment
-from certify.evidence.record import RunRecord, digest, short_hash
+from certify.evaluation.file_names import data_name, file_name, public_notes
+from certify.evidence.record import RunRecord, config_hash, digest, labels_hash, short_hash
 from detectors.boxes import Ints
+
+_USES = {"guard": "train or calibrate the guard", "tuning": "tune the config"}
 
 
 def describe_data(
@@ -16,9 +19,11 @@ def describe_data(
     match: ClassMatch,
     classes: list[str] | None,
     found: Assessment,
+    samples: Ints,
 ) -> model.Data:
+    """Count the images and objects. `samples` numbers each image's independent sample."""
     dataset = record.dataset
-    labelled = dataset.count()
+    labelled, seen = dataset.count(), _seen_images(record, config)
     return model.Data(
         images=len(dataset.samples),
         objects=len(found.image),
@@ -26,7 +31,7 @@ def describe_data(
         background=len(dataset.samples) - len(set(found.image.tolist())),
         missing_labels=sum(sample.labels_missing for sample in dataset.samples),
         format=dataset.format,
-        source=dataset.source,
+        source=data_name(record),
         split=dataset.split,
         available_images=record.available_images,
         limit=record.limit,
@@ -36,31 +41,33 @@ def describe_data(
             for name in dataset.classes
             if name in match.counted or labelled[name]
         },
-        notes=dataset.notes,
-        overlaps=_overlaps(record, config),
+        notes=public_notes(record),
+        overlaps=[
+            f"{count} of these images were also used to {_USES[use]}, so these results are "
+            "probably too optimistic."
+            for use, count in seen.items()
+        ],
+        seen_images=seen,
+        distinct_images=len(set(record.image_hashes)),
+        samples=samples.max() + 1,
     )
 
 
-def _overlaps(record: RunRecord, config: Config) -> list[str]:
+def _seen_images(record: RunRecord, config: Config) -> dict[str, int]:
     uses = {
-        "train or calibrate the guard": set(record.guard.info.seen_images if record.guard else ()),
-        "tune the config": set((config.tuned_on or "").split()),
+        "guard": set(record.guard.info.seen_images if record.guard else ()),
+        "tuning": set((config.tuned_on or "").split()),
     }
-    counts = {
-        use: sum(short_hash(key) in seen for key in record.image_hashes)
-        for use, seen in uses.items()
-    }
-    return [
-        f"{count} of these images were used to {use}, so the figures flatter it."
-        for use, count in counts.items()
-        if count
-    ]
+    hashes = list(map(short_hash, record.image_hashes))
+    counts = {use: sum(key in seen for key in hashes) for use, seen in uses.items()}
+    return {use: count for use, count in counts.items() if count}
 
 
 def describe_origin(record: RunRecord, config: Config, found: Assessment) -> model.Provenance:
-    identity, samples = record.identity, record.dataset.samples
+    """Name the model and the runtime, and hash every input."""
+    identity = record.identity
     return model.Provenance(
-        model=record.model,
+        model=file_name(record.model),
         preprocessing=identity.preprocessing,
         runtime=identity.runtime,
         device=identity.device,
@@ -70,8 +77,8 @@ def describe_origin(record: RunRecord, config: Config, found: Assessment) -> mod
         hashes=model.Hashes(
             weights=identity.weights,
             images=digest(record.image_hashes),
-            labels=digest([(sample.name, sorted(sample.labels, key=str)) for sample in samples]),
-            config=digest(config.model_dump()),
+            labels=labels_hash(record.dataset.samples),
+            config=config_hash(config),
             evidence=found.evidence_hash,
         ),
         date=str(record.finished_at),
@@ -79,6 +86,7 @@ def describe_origin(record: RunRecord, config: Config, found: Assessment) -> mod
 
 
 def describe_images(record: RunRecord, found: Assessment, objects: Ints) -> list[model.ImageResult]:
+    """Account for every image. `objects` is the number of counted objects in each."""
     alerts = [image.alert for image in found.guard]
     return [
         model.ImageResult(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -13,6 +14,7 @@ from certify.defense.guard.recipe import GuardIdentity
 from certify.defense.passes import Floors
 from certify.defense.settings import Defense
 from certify.errors import InputError
+from certify.migrations import EVIDENCE, in_format_1_terms
 from detectors.protocol import Identity, versions
 
 # Raise this with any change to how views are planned, cut or decoded, to retire old evidence.
@@ -20,8 +22,11 @@ PIPELINE_REVISION = 2
 
 
 class RunRecord(BaseModel):
+    """The model, config, labels and images of a run. Fields added after format 1 need defaults."""
+
     model_config = ConfigDict(frozen=True)
 
+    format: int = EVIDENCE.current  # the version in which it was stored
     model: str
     working_folder: str  # `model` may be relative to it
     names: list[str]
@@ -42,13 +47,13 @@ class RunRecord(BaseModel):
     finished_at: str | None = None
 
     def images_by_name(self) -> dict[str, tuple[Sample, str]]:
-        """Each image of a finished run, with its hash."""
+        """Return each image of a finished run, with its hash."""
         return {
             s.name: (s, key) for s, key in zip(self.dataset.samples, self.image_hashes, strict=True)
         }
 
     def check_answers(self, defense: Defense) -> None:
-        """Refuse a defence whose boxes this run's evidence does not hold."""
+        """Raise `InputError` if the defence needs boxes that the evidence does not hold."""
         ran = self.config.defense
         for key in ("views", "lines", "depth"):
             if (has := getattr(ran, key)) != (wants := getattr(defense, key)):
@@ -69,7 +74,7 @@ class RunRecord(BaseModel):
 
 
 def pipeline_key(identity: Identity, names: list[str], defense: Defense) -> str:
-    """Equal keys and equal image bytes give equal passes."""
+    """Hash everything besides an image's bytes that decides its passes."""
     return digest(
         [
             PIPELINE_REVISION,
@@ -85,20 +90,36 @@ def pipeline_key(identity: Identity, names: list[str], defense: Defense) -> str:
 
 
 def guard_key(guard: GuardIdentity) -> str:
-    """Equal keys and equal image bytes give equal objectness."""
+    """Hash everything besides an image's bytes that decides its objectness."""
     return digest([PIPELINE_REVISION, guard.sha256, guard.runtime, versions("pillow")])
 
 
 def short_hash(sha256: str) -> str:
-    """Enough to say whether an image was used for training or tuning."""
+    """Shorten an image's hash, for the lists of images that training or tuning has seen."""
     return sha256[:12]
 
 
+def config_hash(config: Config) -> str:
+    """Hash what a config means. The result is the same in every release."""
+    return digest(in_format_1_terms(config.model_dump()))
+
+
+def labels_hash(samples: Sequence[Sample]) -> str:
+    """Hash each image's classes and boxes, without attributes. It is the same in every release."""
+
+    def boxes(sample: Sample) -> list[tuple[object, ...]]:
+        return sorted(((label.name, label.box, label.kind) for label in sample.labels), key=str)
+
+    return digest([(sample.name, boxes(sample)) for sample in samples])
+
+
 def digest(value: Any) -> str:
+    """Return the SHA-256 of a value's JSON."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def check_patch_fits(config: Config, dataset: Dataset) -> None:
+    """Raise `InputError` if the patch is larger than one of the images."""
     patch = config.threat.shape
     for sample in () if patch.of_object else dataset.samples:
         width, height = patch.size((sample.width, sample.height))

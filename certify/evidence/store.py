@@ -4,6 +4,7 @@ Its format is in docs/formats.md.
 """
 
 import hashlib
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -20,42 +21,49 @@ from certify.evidence.byte_layout import (
 )
 from certify.evidence.record import RunRecord
 from certify.files import reading
+from certify.migrations import EVIDENCE
 
 EVIDENCE_FILE = "evidence.sqlite"
-FORMAT = 1
 
+# Also upgrades an older file, before the first write to it. Reading never changes a file.
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE run (
+CREATE TABLE IF NOT EXISTS run (
     id INTEGER PRIMARY KEY CHECK (id = 1), record BLOB NOT NULL, checksum TEXT NOT NULL
 );
-CREATE TABLE passes (
+CREATE TABLE IF NOT EXISTS passes (
     pipeline TEXT NOT NULL, image TEXT NOT NULL, boxes BLOB NOT NULL, checksum TEXT NOT NULL,
     whole_seconds REAL NOT NULL, view_seconds REAL NOT NULL, PRIMARY KEY (pipeline, image)
 );
-CREATE TABLE objectness (
+CREATE TABLE IF NOT EXISTS objectness (
     guard TEXT NOT NULL, image TEXT NOT NULL, cells BLOB NOT NULL, checksum TEXT NOT NULL,
     seconds REAL NOT NULL, PRIMARY KEY (guard, image)
 );
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = {EVIDENCE.current};
 COMMIT;
 """
 
 
 class Evidence:
-    """Each write is committed at once, so a killed run keeps every finished image."""
+    """An open evidence file. Each write is committed at once, so a killed run loses no image."""
 
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection = connection
         self.path = path
 
     def record(self) -> RunRecord:
-        """The record of a finished run."""
+        """Return the record of the finished run.
+
+        Raises:
+            InputError: If the run is unfinished, or the record is damaged.
+        """
         row = self._connection.execute("SELECT record, checksum FROM run").fetchone()
         if row:
             self._check(row[0], row[1])
             with reading(self.path):
-                record = RunRecord.model_validate_json(row[0])
+                stored = {"format": 1} | json.loads(row[0])  # format 1 did not say so
+                upgraded = {**EVIDENCE.upgrade(stored), "format": stored["format"]}
+                record = RunRecord.model_validate(upgraded)
             if record.finished_at:
                 return record
         raise InputError(
@@ -63,10 +71,13 @@ class Evidence:
         )
 
     def save_record(self, record: RunRecord) -> None:
-        content = record.model_dump_json().encode()
+        """Replace the record of the run."""
+        self._connection.executescript(_SCHEMA)
+        content = record.model_copy(update={"format": EVIDENCE.current}).model_dump_json().encode()
         self._connection.execute("REPLACE INTO run VALUES (1, ?, ?)", (content, _checksum(content)))
 
     def find(self, pipeline: str, image: str) -> Passes | None:
+        """Return an image's passes, or None if they are not stored. `image` is its SHA-256."""
         row = self._connection.execute(
             "SELECT boxes, checksum, whole_seconds, view_seconds FROM passes "
             "WHERE pipeline = ? AND image = ?",
@@ -78,11 +89,13 @@ class Evidence:
         return Passes(*unpack_passes(row[0]), whole_seconds=row[2], view_seconds=row[3])
 
     def passes(self, pipeline: str, image: str) -> Passes:
+        """Return an image's passes, or raise `InputError` if they are missing or damaged."""
         if (passes := self.find(pipeline, image)) is None:
             raise self._damaged()
         return passes
 
     def save(self, pipeline: str, image: str, passes: Passes) -> None:
+        """Store an image's passes."""
         content = pack_passes(passes)
         checksum = _checksum(content, pipeline + image)
         self._connection.execute(
@@ -91,6 +104,7 @@ class Evidence:
         )
 
     def find_objectness(self, guard: str, image: str) -> Objectness | None:
+        """Return the guard's scores for an image, or None if they are not stored."""
         row = self._connection.execute(
             "SELECT cells, checksum, seconds FROM objectness WHERE guard = ? AND image = ?",
             (guard, image),
@@ -101,11 +115,13 @@ class Evidence:
         return unpack_objectness(row[0], seconds=row[2])
 
     def objectness(self, guard: str, image: str) -> Objectness:
+        """Return the guard's scores, or raise `InputError` if they are missing or damaged."""
         if (objectness := self.find_objectness(guard, image)) is None:
             raise self._damaged()
         return objectness
 
     def save_objectness(self, guard: str, image: str, objectness: Objectness) -> None:
+        """Store the guard's scores for an image."""
         content = pack_objectness(objectness)
         self._connection.execute(
             "REPLACE INTO objectness VALUES (?, ?, ?, ?, ?)",
@@ -113,7 +129,7 @@ class Evidence:
         )
 
     def discard(self, pipeline: str) -> None:
-        """The record goes too: it must not describe the boxes that take these ones' place."""
+        """Delete a pipeline's passes, and the record, which must not describe their successors."""
         self._connection.execute("DELETE FROM run")
         self._connection.execute("DELETE FROM passes WHERE pipeline = ?", (pipeline,))
 
@@ -128,18 +144,25 @@ class Evidence:
 
 @contextmanager
 def open_evidence(folder: Path, create: bool = False) -> Iterator[Evidence]:
+    """Open the evidence in a run's folder.
+
+    Args:
+        folder: The run's folder.
+        create: Make the file if it is not there, and prepare it for new passes.
+
+    Raises:
+        InputError: If the file is missing, is damaged or has an unknown format.
+    """
     path = folder / EVIDENCE_FILE
     if not create and not path.is_file():
         raise InputError(f"{path}: no such file; give a folder that `certify run` wrote")
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as connection:
             (found,) = connection.execute("PRAGMA user_version").fetchone()
-            if found == 0 and create:
+            with reading(path):
+                EVIDENCE.version(EVIDENCE.current if create and not found else found)
+            if create:
                 connection.executescript(_SCHEMA)
-            elif found != FORMAT:
-                raise InputError(
-                    f"{path}: evidence format {found}, but this release reads format {FORMAT}"
-                )
             yield Evidence(connection, path)
     except sqlite3.Error as error:
         raise InputError(f"{path}: {error}") from error

@@ -18,6 +18,7 @@ def render_markdown(report: Report, attack: Attack | None, warning: str | None) 
         "## Patch certification",
         *([f"**{warning}**"] if warning else []),
         escape(report.claim.statement),
+        "\n".join(f"- {escape(condition)}" for condition in report.claim.conditions),
         table(
             (
                 "Patch location",

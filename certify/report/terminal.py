@@ -87,6 +87,8 @@ def show_report(report: Report) -> None:
         for line in (text.false_alerts(guard, report.data.images), guard.statement, ""):
             say(line)
     say(report.claim.statement)
+    for condition in report.claim.conditions:
+        say(f"- {condition}")
     loose = "" if report.config.threat.min_iou else " promises a covering box, not a tight one, and"
     say(
         "This holds for the defended detector's unfiltered output on the "
@@ -95,7 +97,7 @@ def show_report(report: Report) -> None:
         "dim",
     )
     if (points := text.precision_cost(report) or 0) > COSTLY_POINTS:
-        command = shlex.join(["certify", "tune", report.provenance.model, "DATA"])
+        command = shlex.join(["certify", "tune", "MODEL", "DATA"])
         say(
             f"The defence costs {points:.1f} points of precision. Fit its "
             "thresholds to this detector, "

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from certify.evaluation.attack_model import Attack, Trial
 from certify.evaluation.model import Certified, Clean, GuardResult, Report
+from certify.evaluation.percentages import lower_bound, upper_bound
+from certify.evaluation.percentages import percent as percent
 from certify.proof.threat import LOCATIONS, Location
 
 WHERE: dict[Location, str] = {
@@ -29,20 +31,13 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def percent(share: float | None) -> str:
-    if share is None:
-        return "n/a"
-    # Only all may read as 100%, and only none as 0%.
-    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
-
-
 def figure(hits: int, total: int, interval: tuple[float, float]) -> Figure:
     if not total:
         return Figure("n/a", "0/0")
     return Figure(
         percent(hits / total),
         f"{hits}/{total}",
-        f"{percent(interval[0])[:-1]} to {percent(interval[1])}",
+        f"{lower_bound(interval[0])[:-1]} to {upper_bound(interval[1])}",
     )
 
 

@@ -67,7 +67,7 @@ def test_names_stay_text_in_markdown_csv_and_the_terminal(hostile, cli):
     rows = list(csv.DictReader((hostile / "report.csv").read_text().splitlines()))
     assert [row["class"] for row in rows[:3]] == [SHOWN[0], "'=1+1", SHOWN[2]]
     assert [row["far"] for row in rows] == ["true", "true", "false"] * 4
-    printed = cli("data", read_report(hostile).data.source).out
+    printed = cli("data", hostile.parent / "data/labels.json").out
     assert all(name in printed for name in SHOWN)
 
 

@@ -152,7 +152,7 @@ def test_a_local_cluster_runs_yolo(tmp_path, monkeypatch, yolov8n):
     assert done.returncode == 0, done.stderr
     spread, single = read_report(Path("spread")), certify.run(yolov8n, data, limit=2, out="single")
     assert spread.certified == single.certified and spread.certified.far.certified
-    assert spread.provenance.model == yolov8n.source
+    assert spread.provenance.model == "yolov8n.pt"
 
 
 @pytest.mark.parametrize(

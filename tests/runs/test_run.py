@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tracemalloc
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,9 +44,9 @@ def test_the_command_and_the_function_agree(cli, scenes, tmp_path, monkeypatch):
     assert json.loads((folder / "report.json").read_text())["objects"][0]["class"] == "red"
 
 
-def test_the_deployed_detector_withstands_a_patch_where_it_is_certified(finished):
+def test_the_deployed_detector_withstands_a_patch_where_it_is_certified(finished, scenes):
     item = next(item for item in read_report(finished).objects if item.anywhere)
-    clean = ImageFile.read(Path(read_report(finished).data.source).with_name(item.image)).decode()
+    clean = ImageFile.read(scenes.with_name(item.image)).decode()
 
     def blinded(images):
         return [([], [], []) if (image == 123).any() else Blocks()([image])[0] for image in images]
