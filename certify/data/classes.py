@@ -1,11 +1,9 @@
 """Matching a dataset's classes to a model's, by name and never by number."""
 
-import re
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 
+from certify.data.attributes import folded, listed
 from certify.data.dataset import Dataset, Label
 from certify.errors import InputError
 
@@ -17,20 +15,32 @@ _SYNONYMS = {
     "pedestrian": "person",
     "personsitting": "person",
 }
+# In other datasets a "bike" may be a motorcycle, so these are matched for BDD100K alone.
+_BDD_VEHICLES = {"bike": "bicycle", "motor": "motorcycle"}
+_BDD_SYNONYMS = _BDD_VEHICLES | {"rider": "person"}
 
 
 @dataclass(frozen=True)
 class ClassMatch:
-    labels: dict[str, int]  # the model's label for each class of the data that has one
-    counted: frozenset[str]  # the classes whose objects count; all others are ignored
-    waived: frozenset[str]  # mapped to nothing: their objects excuse a box of any class
+    """How a dataset's classes correspond to a model's.
+
+    Attributes:
+        labels: The model's label for each class of the dataset that has one.
+        counted: The classes whose objects count. The objects of all others are ignored.
+        waived: The classes that `class_map` maps to null. Their objects excuse a box of any class.
+    """
+
+    labels: dict[str, int]
+    counted: frozenset[str]
+    waived: frozenset[str]
 
     @property
     def scored_labels(self) -> list[int]:
-        """Boxes of other labels count neither for nor against precision."""
+        """The model's labels whose boxes count for or against precision."""
         return sorted({self.labels[name] for name in self.counted})
 
     def counts(self, label: Label) -> bool:
+        """Return whether the label is an object of a counted class."""
         return label.kind == "object" and label.name in self.counted
 
 
@@ -40,11 +50,23 @@ def match_classes(
     class_map: Mapping[str, str | None],
     only: Sequence[str] | None = None,
 ) -> ClassMatch:
+    """Match each class of the dataset to one of the model's.
+
+    Args:
+        dataset: The labelled data.
+        model_names: The model's class names, in the order of its labels.
+        class_map: The user's own pairs of names. A class that is mapped to None is ignored.
+        only: The classes to count, as given to `--classes`. By default all are counted.
+
+    Raises:
+        InputError: If a counted class has objects but no match or several, or if no object
+            is left to count.
+    """
     mapped = {
         name: target
         for key, target in class_map.items()
-        # One map can serve several datasets, so a key that this one lacks is no error.
-        for name in _named(key, dataset.classes, synonyms=False)
+        # One map can serve several datasets, so a key that this one lacks is not an error.
+        for name in _named(key, dataset.classes, (str, folded))
     }
     selected = set(dataset.classes) if only is None else _select(only, dataset)
     counted = {name for name in selected if mapped.get(name, name) is not None}
@@ -54,65 +76,74 @@ def match_classes(
         if (target := mapped.get(name, name)) is None:
             continue
         found = _named(target, model_names)
+        if not found and dataset.format == "BDD100K" and name not in mapped:
+            found = _named(_BDD_SYNONYMS.get(name, name), model_names)
         if len(found) == 1:
             labels[name] = model_names.index(found[0])
         elif name in mapped or (name in counted and labelled[name]):
             if found:
                 raise InputError(
-                    f"{dataset.source}: the class {name!r} matches several of the "
-                    f"model's: {_listed(found)}"
+                    f"{dataset.source}: the class {name!r} matches several classes of the "
+                    f"model: {listed(found)}"
                 )
-            unmatched.append(target)
+            unmatched.append((name, target))
     if unmatched:
+        others = [name for name in labels if name in counted and labelled[name]]
+        example = f' "{",".join(others[:12])}"' if others else ""
         raise InputError(
-            f"{dataset.source}: the model has no class for {_listed(unmatched)}. It has "
-            f"{_listed(model_names)}. Set class_map in the config, or count others with --classes"
+            f"{dataset.source}: the model has no class for "
+            f"{listed(target for _, target in unmatched)}. It has {listed(model_names)}. "
+            f"Count only the other classes with --classes{example}, or set class_map in the "
+            f"config: `class_map: {{{unmatched[0][0]!r}: null}}` ignores that class"
         )
     if not any(labelled[name] for name in counted):
-        raise InputError(f"{dataset.source}: no object of the chosen classes")
+        raise InputError(f"{dataset.source}: there is no object of the chosen classes")
     waived = frozenset(name for name, target in mapped.items() if target is None)
     return ClassMatch(labels, frozenset(counted & set(labels)), waived)
 
 
 def label_of(name: str, model_names: Sequence[str], where: str) -> int:
+    """Return the model's label for a class name.
+
+    Raises:
+        InputError: Unless exactly one class matches. The message begins with `where`.
+    """
     if len(found := _named(name, model_names)) != 1:
-        raise InputError(
-            f"{where}: {name!r} is not one class of the model's {_listed(model_names)}"
-        )
+        raise InputError(f"{where}: {name!r} is not one class of the model's {listed(model_names)}")
     return model_names.index(found[0])
+
+
+def classes_named(wanted: str, classes: Sequence[str]) -> list[str]:
+    """Return the dataset's classes that a user means by `wanted`, which may be a synonym."""
+    return _named(wanted, classes) or [
+        name for name in classes if _BDD_VEHICLES.get(name) == _usual(wanted)
+    ]
 
 
 def _select(only: Sequence[str], dataset: Dataset) -> set[str]:
     selected = set()
     for wanted in only:
-        # A name may itself hold a comma.
+        # A name may itself contain a comma.
         for name in [wanted] if wanted in dataset.classes else wanted.split(","):
-            if not (found := _named(name, dataset.classes)):
+            if not (found := classes_named(name, dataset.classes)):
                 raise InputError(
-                    f"{dataset.source}: no class {name!r}; it has {_listed(dataset.classes)}"
+                    f"{dataset.source}: no class {name!r}; it has {listed(dataset.classes)}"
                 )
             selected.update(found)
     return selected
 
 
-def _named(wanted: str, names: Sequence[str], synonyms: bool = True) -> list[str]:
-    """The names that match in the strictest way that any does."""
-    for key in (str, _folded, _usual) if synonyms else (str, _folded):
-        if found := [name for name in names if key(name) == key(wanted)]:
+def _usual(name: str) -> str:
+    return _SYNONYMS.get(folded(name), folded(name))
+
+
+def _named(
+    wanted: str,
+    names: Sequence[str],
+    spellings: Sequence[Callable[[str], str]] = (str, folded, _usual),
+) -> list[str]:
+    """Return the names that match under the strictest spelling that gives any match."""
+    for spelling in spellings:
+        if found := [name for name in names if spelling(name) == spelling(wanted)]:
             return found
     return []
-
-
-@cache
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_/-]", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def _usual(name: str) -> str:
-    return _SYNONYMS.get(_folded(name), _folded(name))
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + (
-        f" and {len(names) - 12} more" if len(names) > 12 else ""
-    )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from certify.data.dataset import Box, Label, Sample
+from certify.data.dataset import Attributes, Box, Label, Sample
 from certify.data.images import Header, read_header
 from certify.errors import InputError
 from certify.files import read_text
@@ -21,6 +21,8 @@ class Entry:
     label_file: Path
     stated_size: tuple[float, float] = (0, 0)  # 0 where none is stated
     in_fractions: bool = False
+    attributes: Attributes = field(default_factory=dict)
+    clip: str | None = None
 
 
 @dataclass(frozen=True)
@@ -104,14 +106,23 @@ def to_samples(entries: list[Entry], notes: list[str]) -> list[Sample]:
         as_stored = _labelled_as_stored(entry, header)
         turned += as_stored
         labels = []
-        for label in entry.labels or []:
+        for position, label in enumerate(entry.labels or [], 1):
             box = _to_upright(label.box, header) if as_stored else label.box
             x1, y1, x2, y2 = box = _clipped(box, entry, header)
             no_area = label.kind == "object" and (x2 - x1) * (y2 - y1) < 1e-6
             empty += no_area
-            labels.append(Label(label.name, box, "difficult" if no_area else label.kind))
+            kind = "difficult" if no_area else label.kind
+            key = position if label.id is None else label.id
+            labels.append(Label(label.name, box, kind, key, label.attributes))
         samples[name] = Sample(
-            name, path, header.width, header.height, labels, entry.labels is None
+            name,
+            path,
+            header.width,
+            header.height,
+            labels,
+            entry.labels is None,
+            entry.attributes,
+            entry.clip,
         )
     in_pixels = [
         label.box for entry in entries if not entry.in_fractions for label in entry.labels or []

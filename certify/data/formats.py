@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from certify.data import coco, cvat, darknet, kitti, voc, yolo
+from certify.data import bdd, coco, cvat, darknet, kitti, voc, yolo
 from certify.data.dataset import Dataset
 from certify.data.entries import Source, to_samples
 from certify.data.locate import children
@@ -59,6 +59,11 @@ def read_dataset(
 def _recognise(path: Path) -> Source:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
+    for file in (path, path / "labels.json"):
+        if file.is_file() and file.suffix == ".json":
+            with file.open("rb") as stream:
+                if stream.read(100).lstrip().startswith(b"["):
+                    return bdd.from_file(file)
     if path.is_file() and (open_file := _BY_SUFFIX.get(path.suffix.lower())):
         return open_file(path)
     if (

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from certify import InputError
@@ -59,3 +61,15 @@ def test_a_coco_model_needs_no_map_for_voc_and_the_shipped_one_for_kitti(yolov8n
         "Pedestrian",
         "Cyclist",
     }
+
+
+def test_bdds_names_match_a_coco_model_in_bdd_alone():
+    model = ["person", "bicycle", "motorcycle"]
+    other = labelling("person", "rider", "bike", "motor", "traffic sign")
+    bdd = replace(other, format="BDD100K")
+    match = match_classes(bdd, model, {}, ["person,bicycle"])
+    assert match.labels == {"person": 0, "rider": 0, "bike": 1, "motor": 2}
+    assert match.counted == {"person", "bike"}
+    with pytest.raises(InputError, match=r"'traffic sign'.*--classes \"person,rider,bike,motor\""):
+        match_classes(bdd, model, {})
+    assert match_classes(other, model, {}, ["person"]).labels == {"person": 0}

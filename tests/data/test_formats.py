@@ -10,7 +10,7 @@ from PIL import Image, ImageFile
 from certify import InputError
 from certify.data.formats import read_dataset
 from tests.support import labelled
-from tests.support.labelled import CAT, FORMATS, labels_of, picture, write
+from tests.support.labelled import CAT, FORMATS, labels_of, picture, plain, write
 from tests.support.shared import shared
 
 
@@ -28,6 +28,7 @@ from tests.support.shared import shared
         ("exports/voc2012", None, 12, 27, 4),
         ("exports/roboflow-yolo", None, 5, 5, 0),
         ("exports/roboflow-coco", "val", 5, 31, 0),
+        ("bdd", None, 200, 3644, 0),
         ("exports/kitti", None, 3, 6, 4),
     ],
 )
@@ -56,7 +57,7 @@ def test_the_three_cvat_exports_agree():
         [
             (s.name, *label)
             for s in read_dataset(shared(f"data/exports/cvat-{kind}")).samples
-            for label in sorted(s.labels)
+            for label in sorted(plain(s))
         ]
         for kind in ("coco", "xml", "yolo")
     )

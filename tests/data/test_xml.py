@@ -2,7 +2,17 @@ import pytest
 
 from certify import InputError
 from certify.data.formats import read_dataset
-from tests.support.labelled import CAT, VOC_BOX, cvat, labels_of, picture, voc, voc_xml, write
+from tests.support.labelled import (
+    CAT,
+    VOC_BOX,
+    cvat,
+    labels_of,
+    picture,
+    plain,
+    voc,
+    voc_xml,
+    write,
+)
 
 PART = f"<part><name>head</name>{VOC_BOX.replace('>11<', '>1<')}</part>"
 
@@ -29,7 +39,7 @@ def test_a_loose_folder(tmp_path):
         voc_xml(hard + hard.replace(">1<", ">0<"), "<filename>photo.v2</filename>"),
     )
     samples = read_dataset(tmp_path).samples
-    assert [(s.labels, s.labels_missing) for s in samples] == [
+    assert [(plain(s), s.labels_missing) for s in samples] == [
         ([CAT._replace(kind="difficult"), CAT], False),
         ([], True),
     ]

@@ -3,7 +3,7 @@ import pytest
 from certify import InputError
 from certify.data.dataset import Label
 from certify.data.formats import read_dataset
-from tests.support.labelled import CAT, YOLO_ROW, darknet, labels_of, picture, write, yolo
+from tests.support.labelled import CAT, YOLO_ROW, darknet, labels_of, picture, plain, write, yolo
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_wrong_path_lists_what_was_tried(tmp_path):
 def test_namesakes_in_two_folders_stay_apart(tmp_path):
     data, _ = yolo(tmp_path, yaml="val: [images/val, images/more]\nnames: [cat]")
     picture(tmp_path / "images/more/a.jpg")
-    assert [(s.name, s.labels) for s in read_dataset(data).samples] == [
+    assert [(s.name, plain(s)) for s in read_dataset(data).samples] == [
         ("more/a.jpg", []),
         ("val/a.jpg", [CAT]),
     ]

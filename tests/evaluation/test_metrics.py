@@ -79,7 +79,7 @@ def test_plain_ap50_equals_pycocotools_on_the_librarys_own_predictions(yolov8n, 
     report = certify.run(yolov8n, data, limit=count, config={"defense": {"lines": 1}}, out=tmp_path)
     samples, model = read_dataset(data).samples[:count], YOLO(shared("models/yolov8n.pt"))
     truths = [
-        [(box, yolov8n.names.index(name), kind == "region") for name, box, kind in s.labels]
+        [(box, yolov8n.names.index(name), kind == "region") for name, box, kind, *_ in s.labels]
         for s in samples
     ]
     found = (

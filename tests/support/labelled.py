@@ -26,7 +26,12 @@ def picture(path, size=(100, 50), **options):
 
 
 def labels_of(data, **options):
-    return [label for sample in read_dataset(data, **options).samples for label in sample.labels]
+    return [label for sample in read_dataset(data, **options).samples for label in plain(sample)]
+
+
+def plain(sample):
+    """The sample's labels without their ids and attributes."""
+    return [Label(*label[:3]) for label in sample.labels]
 
 
 def voc_xml(

@@ -1,0 +1,81 @@
+"""CSV files, as spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from certify.data.attributes import folded
+from certify.errors import InputError
+from certify.files import read_text
+
+_SEPARATORS = ",;\t|"
+_ROWS_BEFORE_HEADER = 20
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+
+
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Read the rows below the header, skipping titles above it and empty rows.
+
+    Args:
+        path: The CSV file. Its separator is the one that reveals the required columns.
+        required: The columns that must exist. Case and separators in their names do not matter.
+        optional: Further columns that are returned under exactly these names, if they exist.
+
+    Yields:
+        The line number of each row, and its cells by column name.
+
+    Raises:
+        InputError: If a required column is missing, or if the rows do not fit the header.
+    """
+    text = read_text(path)
+    separator, skipped = _find_header(path, text, required)
+    known = {folded(name): name for name in (*required, *optional)}
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        header = [
+            known.get(folded(cell), cell.strip()) for cell in next(islice(rows, skipped, None))
+        ]
+        for name, count in Counter(map(folded, filter(None, header))).items():
+            if count > 1:
+                raise csv.Error(f"there are {count} columns named {name!r}")
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            if any(cells[len(header) :]):
+                raise csv.Error(
+                    f"the row has {len(cells)} cells, but the header has {len(header)}. "
+                    f"Put a value that contains {separator!r} in double quotes"
+                )
+            if separator == ";":  # Spreadsheets use it where the decimal mark is a comma.
+                cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
+            if any(cells):
+                pairs = zip_longest(header, cells, fillvalue="")
+                yield rows.line_num, {name: cell for name, cell in pairs if name}
+    except csv.Error as error:
+        raise InputError(f"{path}, line {rows.line_num}: {error}") from error
+
+
+def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int]:
+    """Return the separator, and the number of rows above the header."""
+    wanted = set(map(folded, required))
+    found = []
+    for separator in _SEPARATORS:
+        rows = csv.reader(io.StringIO(text[:60_000]), delimiter=separator, skipinitialspace=True)
+        found += [
+            (index, -len(row), separator)
+            for index, row in enumerate(islice(rows, _ROWS_BEFORE_HEADER))
+            if wanted <= set(map(folded, row))
+        ]
+    if not found:
+        first = text.strip().partition("\n")[0][:100]
+        raise InputError(
+            f"{path}: the header must name these columns: {', '.join(required)}. "
+            f"The first line is {first!r}"
+        )
+    index, _, separator = min(found)
+    return separator, index
