@@ -120,6 +120,11 @@ def classes_named(wanted: str, classes: Sequence[str]) -> list[str]:
     ]
 
 
+def same_class(name: str, model_name: str) -> bool:
+    """Return whether a dataset's class and a model's differ only in spelling, or are synonyms."""
+    return _usual(model_name) in (_usual(name), _BDD_SYNONYMS.get(name))
+
+
 def _select(only: Sequence[str], dataset: Dataset) -> set[str]:
     selected = set()
     for wanted in only:

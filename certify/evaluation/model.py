@@ -13,7 +13,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from certify.config import Config
-from certify.data.classes import _named
+from certify.data.classes import same_class
 from certify.defense.guard.explainer import AlertRule
 from certify.errors import InputError
 from certify.evaluation.sampling import independent_samples
@@ -146,7 +146,7 @@ class Data(Part):
     def remapped(self) -> dict[str, str]:
         """The classes that count as a model class with another meaning, such as cake: bowl."""
         pairs = self.class_mapping.items()
-        return {name: target for name, target in pairs if target and not _named(name, [target])}
+        return {name: target for name, target in pairs if target and not same_class(name, target)}
 
     @property
     def uncounted(self) -> list[str]:
