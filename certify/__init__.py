@@ -8,19 +8,37 @@ if TYPE_CHECKING:
     from certify.deployment import DefendedDetector
     from certify.errors import InputError, ModelError
     from certify.evaluation.model import Report
+    from certify.review.gate import GateResult, gate
+    from certify.review.verify import VerifyResult, verify
 
-__all__ = ["DefendedDetector", "InputError", "ModelError", "Report", "rederive", "run", "tune"]
+__all__ = [
+    "DefendedDetector",
+    "GateResult",
+    "InputError",
+    "ModelError",
+    "Report",
+    "VerifyResult",
+    "gate",
+    "rederive",
+    "run",
+    "tune",
+    "verify",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `certify --help` and the gate start quickly.
 _HOMES = {
     "DefendedDetector": "certify.deployment",
+    "GateResult": "certify.review.gate",
     "InputError": "certify.errors",
     "ModelError": "certify.errors",
     "Report": "certify.evaluation.model",
+    "VerifyResult": "certify.review.verify",
+    "gate": "certify.review.gate",
     "rederive": "certify.api",
     "run": "certify.api",
     "tune": "certify.api",
+    "verify": "certify.review.verify",
 }
 
 

@@ -42,7 +42,7 @@ def test_the_ci_snippets_and_python_examples_run(cli, project):
     assert commands == [step for step in gitlab["certify"]["script"] if step.startswith("certify ")]
     assert [cli(*shlex.split(command)[1:]).code for command in commands] == [0, 0]
     assert os.path.isfile(gitlab["certify"]["artifacts"]["reports"]["junit"])
-    for example in blocks("deploying.md", "python"):
+    for example in blocks("gate.md", "python") + blocks("deploying.md", "python"):
         exec(example, {})
     assert load_config("tuned.yaml").tuned_on
 

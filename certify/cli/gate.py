@@ -8,46 +8,49 @@ from certify.cli import options
 
 def gate(
     run: options.Run,
-    policy: Annotated[str, Option(help="The policy's YAML file.")],
+    policy: Annotated[Path, Option(help="The policy's YAML file.")],
+    model: Annotated[
+        str | None, Option(help="Exit 2 unless the run is of this model, compared by content.")
+    ] = None,
+    data: Annotated[
+        Path | None, Option(help="Exit 2 unless the run is of this dataset's images and labels.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="The split of --data. Default: the split that the run read.")
+    ] = None,
+    images: options.Images = None,
     baseline: Annotated[
         Path | None, Option(help="An earlier run on the same data, or its report.json.")
     ] = None,
     junit: Annotated[Path | None, Option(help="Write the result here as JUnit XML.")] = None,
 ) -> None:
-    """Hold a run to a policy. Exit 0: pass; 1: fail; 2: could not evaluate."""
-    from certify.errors import InputError
-    from certify.evaluation.attack_model import broken_warning
-    from certify.files import write_whole
-    from certify.report.terminal import say, show_table
-    from certify.review.finished_run import read_consistent, read_finished
-    from certify.review.gate import evaluate, losses
-    from certify.review.junit import render_junit
-    from certify.review.policy import load_policy
+    """Check a run against a policy.
 
-    if junit and junit.is_file() and junit.suffix.lower() != ".xml":
-        raise InputError(f"{junit}: --junit would overwrite this file; name an .xml one")
-    try:
-        rules = load_policy(policy)
-        report = read_finished(run)
-        if warning := broken_warning(run if run.is_dir() else run.parent, report):
-            raise InputError(f"{run}: {warning}")
-        earlier = read_consistent(baseline) if baseline else None
-        checks = evaluate(report, rules, earlier)
-    except InputError as error:
-        if junit:
-            write_whole(junit, render_junit([], [], str(error)))
-        raise
-    lost = [
-        f"Lost since the baseline: {loss.item.described()}: {', '.join(loss.locations)}"
-        for loss in (losses(report, earlier) if earlier else [])
-    ]
+    Exit code 0: pass. 1: fail. 2: the run could not be judged.
+    """
+    from certify.errors import InputError, ModelError
+    from certify.files import write_whole
+    from certify.overwriting import FileType, check_output
+    from certify.report.terminal import say, show_table
+    from certify.review.gate import gate as judge
+    from certify.review.junit import render_junit, render_junit_error
+
     if junit:
-        write_whole(junit, render_junit(checks, lost))
-    for line in (report.claim.statement, *report.data.overlaps, *lost, ""):
+        check_output(junit, FileType.JUNIT, policy, model, data, baseline)
+    try:
+        result = judge(
+            run, policy, baseline=baseline, model=model, data=data, split=split, images=images
+        )
+    except (InputError, ModelError) as error:
+        if junit:
+            write_whole(junit, render_junit_error(error))
+        raise
+    if junit:
+        write_whole(junit, render_junit(result))
+    for line in (result.report.claim.statement, *result.notes, *result.lost, ""):
         say(line)
-    rows = ((c.name, c.found, c.required, "pass" if c.passed else "FAIL") for c in checks)
+    rows = ((c.name, c.found, c.required, "pass" if c.passed else "FAIL") for c in result.checks)
     show_table("Gate", ("check", "found", "required", ""), rows)
-    if failed := sum(not check.passed for check in checks):
-        say(f"FAIL: {failed} of {len(checks)} checks", "bold red")
+    say(result.verdict, "bold green" if result else "bold red")
+    if not result:
         raise Exit(1)
-    say(f"PASS: {len(checks)} of {len(checks)} checks", "bold green")

@@ -1,11 +1,8 @@
-from itertools import islice
 from typing import Annotated
 
 from typer import Exit, Option
 
 from certify.cli import options
-
-_FAULTS_SHOWN = 20
 
 
 def verify(
@@ -14,40 +11,30 @@ def verify(
         int,
         Option(
             min=0,
-            help="Also run the model that RUN names on this many objects' witness views.",
+            help="Also run the model again on the witness views of this many random objects.",
         ),
     ] = 0,
-    model: Annotated[str | None, Option(help="Where the model is now, for --rerun.")] = None,
+    model: Annotated[
+        str | None, Option(help="The model for --rerun, if it has moved since the run.")
+    ] = None,
 ) -> None:
-    """Re-check every certificate and figure against the evidence. Exit 0: all hold; 1: not."""
-    from certify.evaluation.attack_model import broken_warning
-    from certify.evaluation.model import MalformedReportError, read_report
-    from certify.evidence.store import open_evidence
-    from certify.report.terminal import say
-    from certify.review.verify import Verifier
+    """Check every certificate, figure and page against the evidence.
 
-    with open_evidence(run) as evidence:
-        try:
-            report = read_report(run)
-        except MalformedReportError as error:
-            say(f"NOT VERIFIED: {error}", "bold red")
-            raise Exit(1) from error
-        verifier = Verifier(report, evidence)
-        faults = list(islice(verifier.faults(), _FAULTS_SHOWN))
-        faults += filter(None, [broken_warning(run, report)])
-        again = verifier.sample(rerun)
-        if again and not faults:
-            faults = list(islice(verifier.rerun_faults(again, model), _FAULTS_SHOWN))
-    for fault in faults:
-        say(fault)
-    if faults:
+    Exit code 0: verified. 1: not verified. 2: the evidence cannot be read.
+    """
+    from certify.report.terminal import say
+    from certify.review.verify import verify as verify_run
+
+    result = verify_run(run, rerun=rerun, model=model)
+    if not result:
+        for fault in result.faults:
+            say(fault)
         say("NOT VERIFIED", "bold red")
         raise Exit(1)
-    witnesses = sum(len(item.witnesses) for item in report.objects)
     say(
-        f"Verified: {len(report.objects)} objects, {witnesses} witnesses and every total.",
+        f"Verified: {result.objects} objects, {result.witnesses} witnesses and every total.",
         "bold green",
     )
     if rerun:
-        say(f"The model gave the witnesses of {len(again)} objects again.")
-    say(f"Evidence SHA-256: {report.provenance.hashes.evidence}")
+        say(f"The model gave the witnesses of {result.objects_rerun} objects again.")
+    say(f"Evidence SHA-256: {result.evidence_sha256}")

@@ -1,4 +1,4 @@
-"""Holding a report to a policy. Whatever cannot be judged raises `InputError`, never passes."""
+"""Measuring a report against each floor and limit of a policy."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,16 +7,11 @@ from fractions import Fraction
 import numpy as np
 
 from certify.errors import InputError
-from certify.evaluation.model import (
-    Certified,
-    GuardResult,
-    ObjectResult,
-    Report,
-)
+from certify.evaluation.model import Certified, GuardResult, Report
 from certify.proof.certificate import NO_POSITION
-from certify.proof.threat import LOCATIONS, Location
+from certify.proof.threat import Location
 from certify.report.text import percent
-from certify.review.comparable import check_comparable, check_covers, object_patch_sizes
+from certify.review.comparable import object_patch_sizes
 from certify.review.policy import Policy
 
 Slice = tuple[str, Certified, float]  # its name, its result and its floor
@@ -24,53 +19,25 @@ Slice = tuple[str, Certified, float]  # its name, its result and its floor
 
 @dataclass(frozen=True)
 class Check:
+    """One floor or limit: what the run reached, what the policy requires, and the outcome."""
+
     name: str
     found: str
     required: str
     passed: bool
 
-
-@dataclass(frozen=True)
-class Loss:
-    item: ObjectResult
-    locations: list[Location]
-
-
-def evaluate(report: Report, policy: Policy, baseline: Report | None) -> list[Check]:
-    if report.data.limit is not None and not policy.allow_limit:
-        raise InputError(
-            f"the run was made with --limit {report.data.limit}; the policy needs allow_limit: true"
-        )
-    if report.data.uncounted and not policy.allow_subset:
-        left_out = ", ".join(report.data.uncounted)
-        raise InputError(f"the run does not count {left_out}; the policy needs allow_subset: true")
-    check_covers(report, policy.threat, "the policy")
-    if baseline is None:
-        if policy.max_drop:
-            raise InputError("the policy sets max_drop, which needs --baseline")
-        return list(_floors(report, policy))
-    check_comparable(report, baseline)
-    return [*_floors(report, policy), *_drops(report, baseline, policy)]
+    @property
+    def reason(self) -> str:
+        """The result and the requirement in one line."""
+        return f"{self.name}: {self.found}; required {self.required}"
 
 
-def losses(report: Report, baseline: Report) -> list[Loss]:
-    """Objects that the baseline certified and this run does not."""
-    before = {(item.image, item.name, item.box): item for item in baseline.objects}
-    lost = (
-        Loss(
-            item,
-            [
-                at
-                for at in LOCATIONS
-                if before[item.image, item.name, item.box][at] and not item[at]
-            ],
-        )
-        for item in report.objects
-    )
-    return [loss for loss in lost if loss.locations]
+def floor_checks(report: Report, policy: Policy) -> Iterator[Check]:
+    """Yield every check that needs no baseline.
 
-
-def _floors(report: Report, policy: Policy) -> Iterator[Check]:
+    Raises:
+        InputError: The run has nothing to count for one of the floors.
+    """
     if policy.guard and policy.guard.max_false_alert_rate is not None:
         yield _false_alerts(report, policy.guard.max_false_alert_rate, policy)
     for name, rate, floor in (*_slices(report, policy), *_guard_slices(report, policy)):
@@ -80,7 +47,7 @@ def _floors(report: Report, policy: Policy) -> Iterator[Check]:
         boxes = true + report.defended.false_boxes
         yield _floor("defended precision", true, boxes, low, policy.min_precision, policy)
     if least := policy.min_objects:
-        objects = report.data.objects
+        objects = sum({image.sha256: image.objects for image in report.images}.values())
         yield Check("objects", str(objects), f"at least {least}", objects >= least)
 
 
@@ -158,7 +125,8 @@ def _floor(name: str, hits: int, total: int, low: float, floor: float, policy: P
     )
 
 
-def _drops(report: Report, baseline: Report, policy: Policy) -> Iterator[Check]:
+def drop_checks(report: Report, baseline: Report, policy: Policy) -> Iterator[Check]:
+    """Yield a check for each location in `max_drop`."""
     for location, most in policy.max_drop.items():
         # In fractions, so that a drop of exactly the limit passes.
         before, now = (_exact(side.certified[location], location) for side in (baseline, report))

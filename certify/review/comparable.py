@@ -5,18 +5,41 @@ from collections.abc import Iterator
 from certify.errors import InputError
 from certify.evaluation.model import Report
 from certify.proof.threat import parse_patch
-from certify.review.policy import RequiredThreat
+from certify.review.policy import Policy, RequiredThreat
 
 
 def object_patch_sizes(report: Report, patch: str) -> list[tuple[int, int]]:
-    parsed, sizes = (
-        parse_patch(patch),
-        {image.name: (image.width, image.height) for image in report.images},
-    )
+    """Return the width and height in pixels that `patch` has for each object of the report."""
+    parsed = parse_patch(patch)
+    sizes = {image.name: (image.width, image.height) for image in report.images}
     return [parsed.size(sizes[item.image], item.box) for item in report.objects]
 
 
-def check_covers(report: Report, required: RequiredThreat, asker: str) -> None:
+def check_accepted(report: Report, policy: Policy) -> None:
+    """Raise `InputError` for a run that is easier than the policy allows."""
+    data, uncounted = report.data, ", ".join(report.data.uncounted)
+    for key, applies, cause in (
+        ("allow_limit", data.limit is not None, f"the run was made with --limit {data.limit}"),
+        ("allow_subset", uncounted, f"the run does not count {uncounted}"),
+        (
+            "allow_unlabelled",
+            data.missing_labels,
+            f"{data.missing_labels} of the run's images have no label file",
+        ),
+        ("allow_tuned_on_test", data.overlaps, " ".join(data.overlaps).rstrip(".")),
+    ):
+        if applies and not getattr(policy, key):
+            raise InputError(f"{cause}; to accept that, the policy needs {key}: true")
+    copies = len({image.sha256 for image in report.images}) < data.images
+    if report.format == 1 and copies and policy.bound == "lower":
+        raise InputError(
+            "the report's intervals count identical images as independent; "
+            "`bound: lower` needs the run's evidence, or a new run"
+        )
+    _check_covers(report, policy.threat, "the policy")
+
+
+def _check_covers(report: Report, required: RequiredThreat, asker: str) -> None:
     if shortfall := next(_shortfalls(report, required), None):
         raise InputError(f"the run's threat is weaker than {asker}'s: {shortfall}")
 
@@ -36,7 +59,7 @@ def _shortfalls(report: Report, required: RequiredThreat) -> Iterator[str]:
         for group, names in defense.class_groups.items():
             if not any(set(names) <= set(wider) for wider in required.class_groups.values()):
                 yield f"it does not tell apart the classes of the group {group!r}"
-    if required.patch:
+    if required.patch != threat.patch:
         sizes = zip(
             object_patch_sizes(report, threat.patch),
             object_patch_sizes(report, required.patch),
@@ -44,10 +67,15 @@ def _shortfalls(report: Report, required: RequiredThreat) -> Iterator[str]:
         )
         for (width, height), (wanted_width, wanted_height) in sizes:
             if width < wanted_width or height < wanted_height:
-                yield f"a patch of {width}x{height} pixels, not {wanted_width}x{wanted_height}"
+                yield (
+                    f"a patch of {width}x{height} pixels, not {wanted_width}x{wanted_height} "
+                    f"(threat.patch: {required.patch})"
+                )
 
 
 def check_comparable(report: Report, baseline: Report) -> None:
+    """Raise `InputError` unless the run counts the baseline's objects, and is no easier."""
+
     def data(side: Report) -> object:
         hashes = side.provenance.hashes
         return (
@@ -58,10 +86,20 @@ def check_comparable(report: Report, baseline: Report) -> None:
 
     if data(report) != data(baseline):
         raise InputError("the baseline has other images, labels or counted classes than the run")
+    if report.data.remapped != baseline.data.remapped:
+        raise InputError(
+            f"the run's class mapping ({_mapping(report)}) is not the baseline's "
+            f"({_mapping(baseline)}), so their figures cannot be compared"
+        )
     was = baseline.config
     threat = RequiredThreat(
         **was.threat.model_dump(),
         match_class=was.defense.match_class,
         class_groups=was.defense.class_groups,
     )
-    check_covers(report, threat, "the baseline")
+    _check_covers(report, threat, "the baseline")
+
+
+def _mapping(report: Report) -> str:
+    pairs = report.data.remapped.items()
+    return ", ".join(f"{name} -> {target}" for name, target in pairs) or "none"

@@ -32,6 +32,9 @@ def read_consistent(run: Path) -> Report:
 def read_finished(run: Path) -> Report:
     """Read a report, and check it against the evidence in its folder, if there is any.
 
+    With evidence, a format-1 report is derived again. It lacks newer fields, and its intervals
+    take identical images for independent samples.
+
     Args:
         run: A run's folder, or a report's JSON file.
 
@@ -47,9 +50,10 @@ def read_finished(run: Path) -> Report:
         return report
     if run in (folder, folder / REPORT_FILE) and is_sealed(folder):
         return report
-    from certify.review.audit import departures  # SciPy is slow to import
+    from certify.review.audit import departures, rederived  # SciPy is slow to import
 
     with open_evidence(folder) as evidence:
-        if fault := next(departures(report, evidence, evidence.record()), None):
+        record = evidence.record()
+        if fault := next(departures(report, evidence, record), None):
             raise InputError(f"{run}: the report contradicts its evidence: {fault}")
-    return report
+        return rederived(report, evidence, record) if report.format == 1 else report

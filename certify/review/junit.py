@@ -1,28 +1,37 @@
 """The gate's result as JUnit XML."""
 
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from certify.report.text import printable
-from certify.review.gate import Check
+from certify.review.gate import GateResult
+
+Case = tuple[str, str | None]  # its name, and the reason if it did not pass
 
 
-def render_junit(checks: list[Check], lost: list[str], error: str | None = None) -> bytes:
-    counts = {
-        "tests": str(len(checks) + bool(error)),
-        "failures": str(sum(not check.passed for check in checks)),
-        "errors": str(int(bool(error))),
-    }
+def render_junit(result: GateResult) -> bytes:
+    """Return a test suite with one case for each check."""
+    cases = [(check.name, None if check.passed else check.reason) for check in result.checks]
+    return _document(cases, "failure", [*result.notes, *map(str, result.lost)])
+
+
+def render_junit_error(error: Exception) -> bytes:
+    """Return a test suite that says why the run could not be judged."""
+    return _document([("evaluation", str(error))], "error", [])
+
+
+def _document(cases: Sequence[Case], problem: str, output: Sequence[str]) -> bytes:
+    counts = {"tests": str(len(cases)), "failures": "0", "errors": "0"}
+    counts[f"{problem}s"] = str(sum(reason is not None for _, reason in cases))
     root = Element("testsuites", counts)
     suite = SubElement(root, "testsuite", counts, name="certify gate")
-    for check in checks:
-        case = SubElement(suite, "testcase", classname="certify.gate", name=printable(check.name))
-        if not check.passed:
-            SubElement(case, "failure", message=f"{check.found}; required {check.required}")
-    if error:
-        case = SubElement(suite, "testcase", classname="certify.gate", name="evaluation")
-        SubElement(case, "error", message=printable(error))
-    if lost:
-        SubElement(suite, "system-out").text = "\n".join(map(printable, lost))
+    for name, reason in cases:
+        case = SubElement(suite, "testcase", classname="certify.gate", name=printable(name))
+        if reason is not None:
+            # GitLab shows the element's text, and other tools show the attribute.
+            SubElement(case, problem, message=printable(reason)).text = printable(reason)
+    if output:
+        SubElement(suite, "system-out").text = "\n".join(map(printable, output))
     indent(root)
     document: bytes = tostring(root, "utf-8", xml_declaration=True)
     return document

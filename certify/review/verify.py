@@ -3,30 +3,107 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
+from pathlib import Path
 
 import numpy as np
 
 from certify.data.classes import match_classes
+from certify.data.formats import AnyPath
 from certify.defense.kinds import Kinds
 from certify.defense.passes import view_passes, views_for
 from certify.defense.views import ViewBoxes, Views
 from certify.errors import InputError
-from certify.evaluation.model import ObjectResult, Report, Witness
+from certify.evaluation.attack_model import broken_warning
+from certify.evaluation.model import (
+    MalformedReportError,
+    ObjectResult,
+    Report,
+    Witness,
+    read_report,
+)
 from certify.evidence.record import RunRecord
-from certify.evidence.store import Evidence
+from certify.evidence.store import Evidence, open_evidence
 from certify.proof.check import Case
 from certify.proof.check_guard import GuardCheck
 from certify.proof.threat import LOCATIONS
 from certify.review.audit import departures
+from certify.review.pages import page_faults
 from certify.runs.reload import reload_detector
 from certify.runs.worker import load_pixels
 from detectors.errors import blaming
+from detectors.loading import Model
+
+MAX_FAULTS = 20
 
 
-class Verifier:
+@dataclass(frozen=True)
+class VerifyResult:
+    """The outcome of `verify`. It is true in an `if` or `assert` only when there is no fault.
+
+    Attributes:
+        faults: One line for each fault. The search stops after the first 20.
+        objects: How many objects the report lists.
+        witnesses: How many witnesses it lists.
+        objects_rerun: For how many objects the model was run again.
+        evidence_sha256: The hash of the evidence, as the report states it.
+    """
+
+    faults: list[str]
+    objects: int = 0
+    witnesses: int = 0
+    objects_rerun: int = 0
+    evidence_sha256: str = ""
+
+    @property
+    def passed(self) -> bool:
+        """Whether the report is verified."""
+        return not self.faults
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def verify(run: AnyPath, *, rerun: int = 0, model: Model | None = None) -> VerifyResult:
+    """Check a run's certificates, figures and pages against its evidence.
+
+    Args:
+        run: The folder that `certify run` wrote.
+        rerun: Also run the model again on the witness views of this many random objects.
+        model: The model for `rerun`. Default: the file that the run names, which is then loaded
+            and can run code. For a folder from someone else, give your own copy.
+
+    Returns:
+        The faults that were found, if any.
+
+    Raises:
+        InputError: The run is unfinished, or its evidence cannot be read.
+        ModelError: The model cannot be loaded or run.
+    """
+    if rerun < 0:
+        raise InputError("--rerun must be 0 or more")
+    folder = Path(run).expanduser()
+    with open_evidence(folder) as evidence:
+        try:
+            report = read_report(folder)
+        except MalformedReportError as error:
+            return VerifyResult([str(error)])
+        verifier = _Verifier(report, evidence)
+        faults = list(islice(verifier.faults(), MAX_FAULTS))
+        faults = faults or list(islice(page_faults(folder, report), MAX_FAULTS))
+        faults += filter(None, [broken_warning(folder, report)])
+        again = [] if faults else verifier.sample(rerun)
+        if again:
+            faults = list(islice(verifier.rerun_faults(again, model), MAX_FAULTS))
+    witnesses = sum(len(item.witnesses) for item in report.objects)
+    return VerifyResult(
+        faults, len(report.objects), witnesses, len(again), report.provenance.hashes.evidence
+    )
+
+
+class _Verifier:
     """Each check yields one line for each fault that it finds."""
 
     def __init__(self, report: Report, evidence: Evidence) -> None:
@@ -46,11 +123,11 @@ class Verifier:
         yield from self._report.miscounts()
         yield from rest
 
-    def rerun_faults(self, objects: list[ObjectResult], model: str | None) -> Iterator[str]:
+    def rerun_faults(self, objects: list[ObjectResult], model: Model | None) -> Iterator[str]:
         record = self._record
         detector = reload_detector(record, model)
         if (detector.identity.weights, detector.names) != (record.identity.weights, record.names):
-            yield f"{model or record.model}: these are not the weights that were certified"
+            yield f"{detector.source}: these are not the weights that were certified"
             return
         for item in objects:
             sample, key = self._images[item.image]

@@ -1,11 +1,15 @@
 import shutil
+import sqlite3
+from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
 
 import certify
+from certify.evaluation.model import read_report
 from tests.support.labelled import write
 from tests.support.scenes import FACTORY, edit_json
+from tests.support.yolo_scenes import yolo_scenes
 
 FLOOR = "min_certified: {far: 0.1}\n"
 
@@ -57,6 +61,11 @@ def test_floors(gate, policy, code):
         (FLOOR + "threat: {patch: 2x15px}", "weaker"),
         (FLOOR + "threat: {min_coverage: 0.1}", "weaker"),
         ("max_drop: 0.1", "needs --baseline"),
+        ("max_drop: 1", "1% or 100%"),
+        ("max_drop: {far: 1.0}", "1% or 100%"),
+        (FLOOR + "guard: {max_false_alert_rate: 1}", "1% or 100%"),
+        (FLOOR + "min_objects: 1.000", "ambiguous"),
+        (FLOOR + "min_objects: 1,000", "ambiguous"),
     ],
 )
 def test_what_cannot_be_judged_never_passes(gate, policy, cause):
@@ -66,7 +75,9 @@ def test_what_cannot_be_judged_never_passes(gate, policy, cause):
 
 def test_a_missing_policy_does_not_fall_back_to_the_shipped_one(cli, finished, monkeypatch):
     monkeypatch.chdir(finished)
-    assert cli("gate", finished, "--policy", "policy.yaml").code == 2
+    for name in ("policy.yaml", "policy"):
+        outcome = cli("gate", finished, "--policy", name)
+        assert (outcome.code, "No such file" in outcome.err) == (2, True)
 
 
 def test_an_empty_location(gate, scenes, tmp_path):
@@ -99,7 +110,7 @@ def test_a_drop_from_the_baseline(gate, finished, tmp_path):
     ) == (1, 6, 6)
     suite = ElementTree.parse(tmp_path / "j.xml").find("testsuite")
     assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
-    assert suite.find("testcase[@name='drop in far']/failure") is not None
+    assert "33.3 points" in suite.findtext("testcase[@name='drop in far']/failure")
 
     for easier in (
         {"patch": "3px"},
@@ -109,7 +120,7 @@ def test_a_drop_from_the_baseline(gate, finished, tmp_path):
         certify.rederive(finished, **easier)
         assert (
             gate(
-                "max_drop: 1\nallow_subset: true",
+                "max_drop: 100%\nallow_subset: true",
                 "--baseline",
                 baseline,
                 "--junit",
@@ -117,7 +128,7 @@ def test_a_drop_from_the_baseline(gate, finished, tmp_path):
             ).code
             == 2
         )
-    assert ElementTree.parse(tmp_path / "j.xml").find("testsuite/testcase/error") is not None
+    assert "counted classes" in ElementTree.parse(tmp_path / "j.xml").findtext("*/testcase/error")
 
 
 @pytest.mark.parametrize(
@@ -136,7 +147,7 @@ def test_a_report_that_contradicts_itself_or_its_evidence(change, needs_evidence
     edit_json(finished / "report.json", change)
     assert gate(FLOOR).code == gate(FLOOR, run=finished / "report.json").code == 2
     (finished / "evidence.sqlite").unlink()
-    assert gate(FLOOR).code == (0 if needs_evidence else 2)
+    assert gate(FLOOR + "allow_unverified: true").code == (0 if needs_evidence else 2)
 
 
 @pytest.mark.parametrize(
@@ -146,3 +157,85 @@ def test_a_narrowed_count_needs_leave(narrowing, gate, finished):
     assert "(all but blue)" in certify.rederive(finished, **narrowing).claim.statement
     assert "does not count blue" in gate("min_certified: {far: 1}").err
     assert gate("min_certified: {far: 1}\nallow_subset: true").code == 0
+
+
+@pytest.mark.parametrize(
+    ("easier", "threat"),
+    [
+        ({"patch": "1px"}, "{patch: 1px}"),
+        ({"config": {"defense": {"match_class": False}}}, "{match_class: false}"),
+        (
+            {"config": {"defense": {"class_groups": {"warm": ["red", "green"]}}}},
+            "{class_groups: {warm: [red, green]}}",
+        ),
+    ],
+)
+def test_a_policy_without_a_threat_means_the_default_one(easier, threat, gate, finished):
+    certify.rederive(finished, **easier)
+    assert "weaker than the policy's" in gate(FLOOR).err
+    assert "weaker than the policy's" in gate(FLOOR + "threat: {patches: 1}").err
+    assert gate(f"{FLOOR}threat: {threat}").code == 0
+
+
+def needs(gate, key, run):
+    refused, allowed = gate(FLOOR, run=run), gate(f"{FLOOR}{key}: true", run=run)
+    return (refused.code, key in refused.err, allowed.code) == (2, True, 0)
+
+
+def test_a_run_without_evidence_needs_leave(gate, finished):
+    (finished / "evidence.sqlite").unlink()
+    assert needs(gate, "allow_unverified", finished)
+
+
+def test_images_that_tuning_saw_need_leave(gate, finished):
+    seen = read_report(finished).images[0].sha256[:12]
+    certify.rederive(finished, config={"tuned_on": seen})
+    assert needs(gate, "allow_tuned_on_test", finished)
+
+
+def test_missing_label_files_need_leave(gate, tmp_path):
+    data = yolo_scenes(tmp_path / "data")
+    (data.parent / "labels/val/scene01.txt").unlink()
+    certify.run(FACTORY, data, out=tmp_path / "run")
+    assert needs(gate, "allow_unlabelled", tmp_path / "run")
+
+
+def test_copies_of_an_image_do_not_add_objects(gate, scenes, tmp_path):
+    shutil.copy(scenes.with_name("scene00.png"), scenes.with_name("scene01.png"))
+    certify.run(FACTORY, scenes, out=tmp_path / "run")
+    outcomes = [gate(f"{FLOOR}min_objects: {n}", run=tmp_path / "run").code for n in (9, 10)]
+    assert outcomes == [0, 1]
+
+
+def test_a_class_mapping_is_shown_and_must_be_the_baselines(gate, finished, tmp_path):
+    baseline = shutil.copy(finished / "report.json", tmp_path / "baseline.json")
+    certify.rederive(finished, config={"class_map": {"blue": "red"}})
+    assert "a 'red' box counts as detecting an object labelled 'blue'" in gate(FLOOR).out
+    outcome = gate(FLOOR, "--baseline", baseline)
+    assert (outcome.code, "(blue -> red) is not the baseline's" in outcome.err) == (2, True)
+
+
+def test_the_run_cannot_be_its_own_baseline(gate, finished, tmp_path):
+    (tmp_path / "link").symlink_to(finished)
+    for baseline in (finished, finished / "report.json", tmp_path / "link"):
+        assert "is the run itself" in gate("max_drop: 0", "--baseline", baseline).err
+
+
+def test_deleted_evidence_is_noticed_in_a_sealed_run(gate, finished):
+    with closing(sqlite3.connect(finished / "evidence.sqlite")) as database, database:
+        database.execute("DELETE FROM passes WHERE rowid = 3")
+    outcome = gate(FLOOR)
+    assert (outcome.code, "damaged" in outcome.err) == (2, True)
+
+
+def test_junit_replaces_only_its_own_file(gate, tmp_path):
+    labels = write(tmp_path / "annotations.xml", "<annotations/>")
+    assert (gate(FLOOR, "--junit", labels).code, labels.read_text()) == (2, "<annotations/>")
+
+
+def test_the_python_function(finished):
+    result = certify.gate(str(finished), {"min_certified": {"far": 0.5, "over": "99%"}})
+    assert [check.passed for check in result.checks] == [True, False]
+    assert (result.passed, bool(result), len(repr(result)) < 500) == (False, False, True)
+    with pytest.raises(certify.InputError, match="1% or 100%"):
+        certify.gate(finished, {"max_drop": 1})

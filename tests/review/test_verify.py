@@ -8,6 +8,7 @@ from certify.config import load_config
 from certify.evidence.store import open_evidence
 from certify.proof import certificate
 from tests.support.scenes import edit_json
+from tests.support.shared import ROOT
 
 
 def test_honest_reports_verify(cli, finished):
@@ -89,7 +90,7 @@ def test_rerun_notices_a_model_that_no_longer_agrees(cli, scenes, tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    "command", ["--help", "gate RUN --policy policy", "verify RUN", "report RUN"]
+    "command", ["--help", "gate RUN --policy configs/policy.yaml", "verify RUN", "report RUN"]
 )
 def test_light_commands_do_not_import_torch(command, finished):
     arguments = [str(finished) if word == "RUN" else word for word in command.split()]
@@ -97,6 +98,7 @@ def test_light_commands_do_not_import_torch(command, finished):
         [sys.executable, "-X", "importtime", "-m", "certify", *arguments],
         capture_output=True,
         text=True,
+        cwd=ROOT,
     )
     assert done.returncode in (0, 1) and done.stdout
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}

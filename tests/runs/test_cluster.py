@@ -128,7 +128,7 @@ def test_two_nodes_give_one_processs_verdicts_though_a_worker_is_killed(address,
 def test_a_worker_that_differs_is_refused(address, project, cli, difference, cause):
     done = on_cluster(project(**difference), "data/labels.json", address)
     assert done.returncode == 2 and "is refused" in done.stderr and cause in done.stderr
-    assert cli("gate", "spread", "--policy", "policy").code == 2
+    assert cli("gate", "spread", "--policy", ROOT / "configs/policy.yaml").code == 2
 
 
 def test_a_hidden_file_stays_here_and_a_model_that_needs_it_is_refused(address, project, tmp_path):

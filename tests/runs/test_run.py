@@ -122,7 +122,7 @@ certify.run(FACTORY, {str(scenes)!r}, out={str(finished)!r}, config=CONFIG, prog
         ).returncode
         == -9
     )
-    for command in (["report"], ["gate", "--policy", "policy"]):
+    for command in (["report"], ["gate", "--policy", ROOT / "configs/policy.yaml"]):
         outcome = cli(*command, finished)
         assert (outcome.code, "unfinished" in outcome.err) == (2, True)
     steps = []

@@ -1,0 +1,154 @@
+"""Holding a run to a policy. Whatever cannot be judged raises an error, and never passes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from certify.data.formats import AnyPath
+from certify.errors import InputError
+from certify.evaluation.attack_model import broken_warning
+from certify.evaluation.model import REPORT_FILE, ObjectResult, Report
+from certify.evidence.store import EVIDENCE_FILE
+from certify.proof.threat import LOCATIONS, Location
+from certify.review.checks import Check, drop_checks, floor_checks
+from certify.review.comparable import check_accepted, check_comparable
+from certify.review.finished_run import folder_of, read_consistent, read_finished
+from certify.review.policy import Policy, PolicySource, load_policy
+from certify.review.run_inputs import check_data, check_model
+from detectors.loading import Model
+
+
+@dataclass(frozen=True)
+class Loss:
+    """An object that the baseline certified at these locations, and the run does not."""
+
+    item: ObjectResult
+    locations: list[Location]
+
+    def __str__(self) -> str:
+        return f"Lost since the baseline: {self.item.described()}: {', '.join(self.locations)}"
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """The gate's verdict. It is true in an `if` or `assert` only when every check passed.
+
+    Attributes:
+        checks: One entry for each floor or limit in the policy.
+        lost: The objects that lost a certificate since the baseline.
+        notes: Facts that a reviewer should know, such as a class mapping.
+        report: The report that was judged.
+        policy: The policy that it was held to.
+    """
+
+    checks: list[Check]
+    lost: list[Loss] = field(repr=False)
+    notes: list[str]
+    report: Report = field(repr=False)
+    policy: Policy = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every check passed."""
+        return all(check.passed for check in self.checks)
+
+    @property
+    def verdict(self) -> str:
+        """The verdict in one line, such as `FAIL: 1 of 4 checks failed`."""
+        total, failed = len(self.checks), sum(not check.passed for check in self.checks)
+        if failed:
+            return f"FAIL: {failed} of {total} checks failed"
+        return f"PASS: {total} of {total} checks passed"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def gate(
+    run: AnyPath,
+    policy: PolicySource,
+    *,
+    baseline: AnyPath | None = None,
+    model: Model | None = None,
+    data: AnyPath | None = None,
+    split: str | None = None,
+    images: AnyPath | None = None,
+) -> GateResult:
+    """Hold a finished run to a policy, as `certify gate` does. It writes no file.
+
+    Args:
+        run: The folder that `certify run` wrote, or its report.json.
+        policy: A policy's YAML file, or a mapping with the same keys.
+        baseline: An earlier run on the same data, or its report.json.
+        model: Require that the run is of this model, compared by content.
+        data: Require that the run is of this dataset's images and labels, compared by content.
+        split: The split of `data`. Default: the split that the run read.
+        images: The image folder of `data`, if it is not found automatically.
+
+    Returns:
+        The verdict and every check. A floor that is missed does not raise an error.
+
+    Raises:
+        InputError: The run cannot be judged; docs/gate.md lists the causes.
+        ModelError: `model` cannot be loaded.
+    """
+    if data is None and (split or images):
+        raise InputError("--split and --images describe --data, so they need it too")
+    rules, path = load_policy(policy), Path(run).expanduser()
+    report, folder = read_finished(path), folder_of(path)
+    if warning := broken_warning(folder, report):
+        raise InputError(f"{path}: {warning}")
+    notes = list(_caveats(report, folder, rules))
+    check_accepted(report, rules)
+    dataset = None
+    if data is not None:
+        dataset = check_data(folder, report, data, split, images)
+        part = f", split {dataset.split}" if dataset.split else ""
+        notes.append(f"The run is of the given data{part}: every image and label matches.")
+    if model is not None:
+        check_model(folder, report, model, dataset)
+        notes.append("The run is of the given model: the weights match.")
+    checks = list(floor_checks(report, rules))
+    if baseline is None:
+        if rules.max_drop:
+            raise InputError("the policy sets max_drop, which needs --baseline")
+        return GateResult(checks, [], notes, report, rules)
+    earlier = _read_baseline(Path(baseline).expanduser(), path)
+    check_comparable(report, earlier)
+    if earlier == report:
+        notes.append("The baseline is a copy of this run, so it cannot show a drop.")
+    checks += drop_checks(report, earlier, rules)
+    return GateResult(checks, _losses(report, earlier), notes, report, rules)
+
+
+def _caveats(report: Report, folder: Path, policy: Policy) -> Iterator[str]:
+    if not (folder / EVIDENCE_FILE).exists():
+        if not policy.allow_unverified:
+            raise InputError(
+                f"{folder}: there is no {EVIDENCE_FILE} to check the report against; "
+                "to trust the report alone, the policy needs allow_unverified: true"
+            )
+        yield "The run has no evidence, so its report is taken on trust."
+    for name, target in report.data.remapped.items():
+        yield f"Class mapping: a {target!r} box counts as detecting an object labelled {name!r}."
+    if missing := report.data.missing_labels:
+        yield f"Images without a label file, counted as background: {missing}."
+    yield from report.data.overlaps
+
+
+def _read_baseline(baseline: Path, run: Path) -> Report:
+    earlier = read_consistent(baseline)
+    own, other = (path / REPORT_FILE if path.is_dir() else path for path in (run, baseline))
+    if own.samefile(other):
+        raise InputError(f"{baseline}: the baseline is the run itself; give an earlier run")
+    return earlier
+
+
+def _losses(report: Report, baseline: Report) -> list[Loss]:
+    before = {(item.image, item.name, item.box): item for item in baseline.objects}
+    losses = []
+    for item in report.objects:
+        was = before[item.image, item.name, item.box]
+        if locations := [at for at in LOCATIONS if was[at] and not item[at]]:
+            losses.append(Loss(item, locations))
+    return losses

@@ -1,0 +1,149 @@
+"""Whether a run is of a given model and dataset. Files are compared by content, never by name."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from certify.data.dataset import Dataset
+from certify.data.formats import AnyPath, read_dataset
+from certify.data.images import ImageFile
+from certify.errors import InputError
+from certify.evaluation.model import Report
+from certify.evidence.record import RunRecord, labels_hash
+from certify.evidence.store import EVIDENCE_FILE, open_evidence
+from certify.files import file_hash
+from certify.runs.worker import Job, Worker
+from detectors.loading import Model, as_detector, is_yolo
+from detectors.model_files import locate
+from detectors.protocol import Detector
+
+_IMAGES_RUN_AGAIN = 8
+
+
+def check_data(
+    folder: Path, report: Report, data: AnyPath, split: str | None, images: AnyPath | None
+) -> Dataset:
+    """Read `data` as the run read its own, and require the same images and labels.
+
+    Returns:
+        The dataset.
+
+    Raises:
+        InputError: The data cannot be read, or differs from the run's.
+    """
+    dataset = _read_like_the_run(folder, report, data, split, images)
+    if difference := next(_data_differences(report, dataset), None):
+        raise InputError(f"{data}: the run is not of this data: {difference}; run again")
+    return dataset
+
+
+def check_model(folder: Path, report: Report, model: Model, dataset: Dataset | None) -> None:
+    """Require that `model` has the weights that the run certified.
+
+    Args:
+        folder: The run's folder.
+        report: The run's report.
+        model: The model to compare.
+        dataset: The run's images, if they have moved. They are read only for a model that
+            hashes cannot fully describe.
+
+    Raises:
+        InputError: It is another model.
+        ModelError: It cannot be loaded.
+    """
+    name = os.fspath(model) if isinstance(model, str | os.PathLike) else "the given model"
+    origin, refusal = report.provenance, f"{name}: the run is not of this model"
+    if weights_file := _hashed_whole(model):
+        if file_hash(weights_file) != origin.hashes.weights:
+            raise InputError(f"{refusal}: the weights differ; run again")
+        return
+    detector = as_detector(model)
+    identity = detector.identity
+    if identity.weights != origin.hashes.weights:
+        raise InputError(f"{refusal}: the weights or the factory's source differ; run again")
+    if not identity.complete and not identity.libraries.items() <= origin.versions.items():
+        raise InputError(f"{refusal}: a file that the factory reads differs; run again")
+    if not (record := _record_in(folder)):
+        if not identity.weights:
+            raise InputError(f"{name}: without the evidence, it cannot be compared with the run")
+        return
+    if detector.names != record.names:
+        raise InputError(f"{refusal}: the class names differ; run again")
+    # No hash covers the weights that native code loads for a factory, so its boxes must decide.
+    unsure = not identity.complete or identity.preprocessing != origin.preprocessing
+    if unsure and not _gives_the_stored_boxes(detector, folder, record, dataset or record.dataset):
+        raise InputError(f"{refusal}: it gives other boxes than the evidence holds; run again")
+
+
+def _hashed_whole(model: Model) -> Path | None:
+    """Return the file of an Ultralytics checkpoint, which can be compared without loading it."""
+    if not isinstance(model, str | os.PathLike):
+        return None
+    spec = os.fspath(model)
+    return locate(spec).path if is_yolo(spec) and not spec.startswith("torchvision:") else None
+
+
+def _gives_the_stored_boxes(
+    detector: Detector, folder: Path, record: RunRecord, dataset: Dataset
+) -> bool:
+    worker, count = Worker(detector), len(record.image_hashes)
+    with open_evidence(folder) as evidence:
+        for index in range(0, count, -(-count // _IMAGES_RUN_AGAIN)):
+            sample, key = dataset.samples[index], record.image_hashes[index]
+            if not os.path.isfile(sample.path):
+                raise InputError(
+                    f"{sample.path}: no such file; checking this model needs the run's images, "
+                    "so give --data too"
+                )
+            job = Job(sample, key, ImageFile.read(Path(sample.path)), record.config.defense)
+            if not worker.agrees(job, evidence.passes(record.pipeline, key)):
+                return False
+    return True
+
+
+def _record_in(folder: Path) -> RunRecord | None:
+    if not (folder / EVIDENCE_FILE).exists():
+        return None
+    with open_evidence(folder) as evidence:
+        return evidence.record()
+
+
+def _read_like_the_run(
+    folder: Path, report: Report, data: AnyPath, split: str | None, images: AnyPath | None
+) -> Dataset:
+    """Fill in the run's split and image folder, where `data` cannot do without them."""
+    splits = [split] if split else list(dict.fromkeys([report.data.split, None]))
+    errors = []
+    for image_folder in [images] if images else _image_folders(folder, data):
+        for name in splits:
+            try:
+                return read_dataset(data, name, image_folder)
+            except InputError as error:
+                errors.append(error)
+    raise errors[0]
+
+
+def _image_folders(folder: Path, data: AnyPath) -> Iterator[str | None]:
+    yield None
+    if not (record := _record_in(folder)):
+        return
+    # Only for the very path that the run read. A damaged copy must not borrow the run's images.
+    source = Path(record.working_folder, record.dataset.source).resolve()
+    if source.is_relative_to(Path(data).expanduser().resolve()):
+        first = record.dataset.samples[0]
+        yield os.path.join(record.working_folder, first.path.removesuffix(first.name))
+
+
+def _data_differences(report: Report, dataset: Dataset) -> Iterator[str]:
+    if (count := len(dataset.samples)) != report.data.available_images:
+        yield f"it has {count} images, but the run's data had {report.data.available_images}"
+    samples = dataset.samples[: report.data.limit]
+    for sample, image in zip(samples, report.images, strict=True):
+        if sample.name != image.name:
+            yield f"it has the image {sample.name} where the run has {image.name}"
+        elif file_hash(Path(sample.path)) != image.sha256:
+            yield f"the image {sample.name} differs"
+        elif sample.labels_missing and image.status != "labels missing":
+            yield f"the label file of {sample.name} is missing"
+    if labels_hash(samples) != report.provenance.hashes.labels:
+        yield "the labels differ"
