@@ -4,8 +4,7 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from unittest.mock import patch
+from contextlib import ExitStack, contextmanager, nullcontext
 from urllib.parse import urlsplit
 
 from certify.errors import InputError
@@ -21,11 +20,14 @@ except ImportError as error:
 __all__ = ["connected", "ray"]
 
 _SECONDS_TO_ANSWER = 10
+_LOOPBACK_VARIABLE = (
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, it applies on Linux too
+)
 
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """A program that has already called `ray.init` keeps its own connection."""
+    """Connect to Ray at `address`. If the program has called `ray.init`, use that connection."""
     if ray.is_initialized():
         yield
         return
@@ -47,20 +49,31 @@ def connected(address: str) -> Iterator[None]:
 
 @contextmanager
 def private_start() -> Iterator[None]:
-    """Nodes started in here listen on loopback alone, and have no API server.
+    """Make the nodes that start inside this block listen only on loopback, with no API server.
 
-    That server asks the clouds' metadata addresses where it runs, even with usage statistics off.
+    Ray has no public setting for either. Its API server starts even with `include_dashboard=False`,
+    and it contacts the cloud providers' metadata addresses even with usage statistics off. The
+    loopback variable is read only when Ray is imported. If Ray renames one of these private
+    names, this fails before anything has started.
     """
-    with (
-        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch("ray._private.node.Node.start_api_server"),
-    ):
+    from ray._private import node, ray_constants
+
+    with ExitStack() as undo:
+        for owner, name, value in (
+            (ray_constants, "ENABLE_RAY_CLUSTER", False),
+            (node.Node, "start_api_server", lambda *_, **__: None),
+        ):
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        if _LOOPBACK_VARIABLE in os.environ:
+            undo.callback(os.environ.update, {_LOOPBACK_VARIABLE: os.environ[_LOOPBACK_VARIABLE]})
+        os.environ[_LOOPBACK_VARIABLE] = "0"  # for the processes that Ray starts
+        undo.callback(os.environ.pop, _LOOPBACK_VARIABLE)
         yield
 
 
 def _check_answers(address: str) -> None:
-    """Ray itself retries a wrong address for minutes."""
+    """Fail quickly on a wrong address, which Ray itself would retry for minutes."""
     with reading(f"--ray {address}"):
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not parts.hostname or not parts.port:
