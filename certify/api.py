@@ -95,7 +95,8 @@ def run(
             record = plan(runner.setup, selection, settings)
             writing.enter_context(holding(folder))
             evidence = writing.enter_context(open_evidence(folder, create=True))
-            shown = _first_given(with_images, pictures, True)
+            earlier = evidence.last_record()
+            shown = _first_given(with_images, pictures, earlier.pictures if earlier else True)
             record = record.model_copy(update={"pictures": shown})
             # If this run stops early, an earlier report must not be left to pass a gate.
             remove_outputs(folder)

@@ -57,18 +57,21 @@ class Evidence:
         Raises:
             InputError: If the run is unfinished, or the record is damaged.
         """
-        row = self._connection.execute("SELECT record, checksum FROM run").fetchone()
-        if row:
-            self._check(row[0], row[1])
-            with reading(self.path):
-                stored = {"format": 1} | json.loads(row[0])  # format 1 did not say so
-                upgraded = {**EVIDENCE.upgrade(stored), "format": stored["format"]}
-                record = RunRecord.model_validate(upgraded)
-            if record.finished_at:
-                return record
+        if (record := self.last_record()) and record.finished_at:
+            return record
         raise InputError(
             f"{self.path.parent}: the run is unfinished; repeat its command to resume it"
         )
+
+    def last_record(self) -> RunRecord | None:
+        """Return the record of the last run that was started here, even if it did not finish."""
+        if not (row := self._connection.execute("SELECT record, checksum FROM run").fetchone()):
+            return None
+        self._check(row[0], row[1])
+        with reading(self.path):
+            stored = {"format": 1} | json.loads(row[0])  # format 1 did not say so
+            upgraded = {**EVIDENCE.upgrade(stored), "format": stored["format"]}
+            return RunRecord.model_validate(upgraded)
 
     def save_record(self, record: RunRecord) -> None:
         """Replace the record of the run."""
@@ -129,8 +132,9 @@ class Evidence:
         )
 
     def discard(self, pipeline: str) -> None:
-        """Delete a pipeline's passes, and the record, which must not describe their successors."""
-        self._connection.execute("DELETE FROM run")
+        """Delete a pipeline's passes. The run that used them no longer counts as finished."""
+        if record := self.last_record():
+            self.save_record(record.model_copy(update={"finished_at": None}))
         self._connection.execute("DELETE FROM passes WHERE pipeline = ?", (pipeline,))
 
     def _check(self, content: object, checksum: str, key: str = "") -> None:
