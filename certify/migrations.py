@@ -112,5 +112,17 @@ def _pin_format_1_defaults(config: Document) -> Document:
     return overlaid(overlaid(FORMAT_1_KEYS, KEYS_ADDED_SINCE), config)
 
 
+def _copy_settings_into_trials(attack: Document) -> Document:
+    by_location = {
+        location: {
+            **campaign,
+            "trials": [{**trial, "settings": campaign["settings"]} for trial in campaign["trials"]],
+        }
+        for location, campaign in attack["by_location"].items()
+    }
+    return {**attack, "by_location": by_location}
+
+
+ATTACK = Format("attack", (_copy_settings_into_trials,))
 CONFIG = Format("config", (_pin_format_1_defaults,))
 EVIDENCE = Format("evidence", (only_added_fields,))

@@ -1,4 +1,4 @@
-"""`certify attack`: attacking a run's objects one by one, and keeping each result."""
+"""`certify attack`: attacking a run's objects one at a time, and saving each result."""
 
 import random
 from collections.abc import Sequence
@@ -22,16 +22,14 @@ from certify.evaluation.attack_model import (
     ATTACK_FILE,
     Attack,
     AttackSettings,
-    Campaign,
     Scene,
     Trial,
     broken_picture,
-    broken_weights,
-    read_attack,
+    open_attack,
 )
 from certify.evaluation.metrics import finding
 from certify.evaluation.model import Report
-from certify.evidence.record import RunRecord
+from certify.evidence.record import RunRecord, digest, short_hash
 from certify.evidence.store import Evidence, open_evidence
 from certify.files import write_whole
 from certify.progress import Progress, unwatched
@@ -64,51 +62,55 @@ def attack_run(
     device: str | None = None,
     progress: Progress = unwatched,
 ) -> tuple[Report, Attack]:
-    """Repeating a call resumes it, and a higher `limit` adds objects."""
-    picture = ImageFile.read(patch_image) if patch_image else None
+    """Attack a run's objects, and add the results to its `attack.json` and its reports.
+
+    The keywords are the options of `certify attack`. Repeating a call resumes it. A higher
+    `limit` adds objects, and other settings add trials; earlier trials are always kept.
+
+    Returns:
+        The run's report, and all results for its claim.
+    """
+    patch_file = ImageFile.read(patch_image) if patch_image else None
     settings = AttackSettings(
-        seed=seed, steps=steps, moves=moves, patch_image=picture.sha256 if picture else None
+        seed=seed, steps=steps, moves=moves, patch_image=patch_file.sha256 if patch_file else None
     )
     with open_evidence(folder) as evidence, holding(folder):
         check_run_folder(folder)
         report, record = read_finished(folder), evidence.record()
-        earlier, broken = read_attack(folder, report), broken_weights(folder, report)
-        campaigns = dict(earlier.by_location) if earlier else {}
-        arena = _Arena(
-            folder,
-            report,
-            evidence,
-            record,
-            reload_certified(record, report.config, model, guard, device),
-            picture,
-        )
+        result, weights = open_attack(folder, report), report.provenance.hashes.weights
+        defended = reload_certified(record, report.config, model, guard, device)
+        attacker = _RunAttacker(folder, report, evidence, record, defended, patch_file)
         jobs = [
             (at, row)
             for at in dict.fromkeys(locations)
-            for row in arena.choose(at, objects, seed, limit)
+            for row in attacker.choose(at, objects, seed, limit)
         ]
         if not jobs:
-            raise InputError(f"{folder}: no object to attack among those that are {objects}")
-        for at in locations:
-            if at not in campaigns or campaigns[at].settings != settings:
-                campaigns[at] = Campaign(settings=settings, trials=[])
+            raise InputError(f"{folder}: there is no object to attack with --objects {objects}")
         done = {
-            (at, trial.object) for at, campaign in campaigns.items() for trial in campaign.trials
+            (at, trial.object)
+            for at, campaign in result.by_location.items()
+            for trial in campaign.trials
+            if trial.settings == settings
         }
+        # Keeps these trials' image files apart from those of other claims and settings.
+        tag = short_hash(digest([result.basis, settings.model_dump()]))
         todo = [job for job in jobs if job not in done]
         progress(len(jobs) - len(todo), len(jobs))
         try:
             for count, (at, row) in enumerate(todo, len(jobs) - len(todo) + 1):
-                campaigns[at].trials.append(arena.attack(row, at, settings))
-                so_far = Attack.of(report, campaigns, broken)
-                write_whole(folder / ATTACK_FILE, so_far.model_dump_json())
+                trial = attacker.attack(row, at, settings, f"{at}-{row}-{tag}")
+                result = result.with_trial(at, trial, weights)
+                write_whole(folder / ATTACK_FILE, result.model_dump_json())
                 progress(count, len(jobs))
-        finally:  # what was found before an error, a broken certificate above all, is reported
+        finally:  # even after an error, a broken certificate must reach the reports
             write_outputs(folder, report, record.dataset if record.pictures else None)
-    return report, Attack.of(report, campaigns, broken)
+    return report, result
 
 
-class _Arena:
+class _RunAttacker:
+    """Chooses objects of one run, attacks them and saves the patches."""
+
     def __init__(
         self,
         folder: Path,
@@ -116,20 +118,16 @@ class _Arena:
         evidence: Evidence,
         record: RunRecord,
         defended: DefendedDetector,
-        picture: ImageFile | None,
+        patch_file: ImageFile | None,
     ) -> None:
-        if not picture and not isinstance(defended.detector, Differentiable):
+        if not patch_file and not isinstance(defended.detector, Differentiable):
             raise InputError(
-                f"{defended.detector.source}: it gives no gradients; paste a "
-                "patch with --patch-image"
+                f"{defended.detector.source}: this model gives no gradients, so a patch cannot be "
+                "optimised; give a ready-made one with --patch-image"
             )
-        self._folder, self._report, self._evidence, self._defended = (
-            folder,
-            report,
-            evidence,
-            defended,
-        )
-        self._picture = picture.decode() if picture else None
+        self._folder, self._report = folder, report
+        self._evidence, self._defended = evidence, defended
+        self._patch_image = patch_file.decode() if patch_file else None
         self._record = record
         self._images = record.images_by_name()
         self._labels = match_classes(
@@ -140,7 +138,7 @@ class _Arena:
     def choose(
         self, location: Location, objects: Objects, seed: int, limit: int | None
     ) -> list[int]:
-        """In a seeded order that does not depend on `limit`."""
+        """Return the objects to attack, in a seeded order that does not depend on `limit`."""
         items = self._report.objects
         wanted = (
             row
@@ -151,7 +149,8 @@ class _Arena:
         )
         return list(islice(wanted, limit))
 
-    def attack(self, row: int, location: Location, settings: AttackSettings) -> Trial:
+    def attack(self, row: int, location: Location, settings: AttackSettings, name: str) -> Trial:
+        """Attack one object. `name` is the start of the names of the trial's image files."""
         item, detector = self._report.objects[row], self._defended.detector
         image = load_pixels(*self._images[item.image])
         target = Target(
@@ -160,8 +159,8 @@ class _Arena:
         attacker = Attacker(self._defended, target, np.random.default_rng([settings.seed, row]))
         start = perf_counter()
         with blaming(f"attacking {item.described()}"):
-            if self._picture is not None:
-                outcome = attacker.paste(self._picture)
+            if self._patch_image is not None:
+                outcome = attacker.paste(self._patch_image)
             else:
                 assert isinstance(detector, Differentiable)
                 outcome = attacker.optimise(detector, settings.steps, settings.moves)
@@ -169,9 +168,10 @@ class _Arena:
         if worst.broken:
             save_picture(
                 worst.patches.pasted(image),
-                broken_picture(self._folder, self._report, f"{location}-{row}"),
+                broken_picture(self._folder, self._report, name),
             )
         return Trial(
+            settings=settings,
             object=row,
             certified=bool(item[location]),
             plain_hidden=outcome.plain_hidden,
@@ -179,8 +179,8 @@ class _Arena:
             unalerted=worst.unalerted,
             certified_broken=worst.broken,
             clean_boxes=self._clean_boxes(row).boxes.tolist(),
-            against_plain=self._scene(outcome.transferred, target, f"{location}-{row}-plain"),
-            against_defended=self._scene(worst, target, f"{location}-{row}-defended"),
+            against_plain=self._scene(outcome.transferred, target, f"{name}-plain"),
+            against_defended=self._scene(worst, target, f"{name}-defended"),
             seconds=perf_counter() - start,
         )
 
@@ -197,7 +197,7 @@ class _Arena:
         )
 
     def _clean_boxes(self, row: int) -> Detections:
-        """The plain detector's that find the object."""
+        """Return the undefended detector's boxes that find the object on the clean image."""
         item, config = self._report.objects[row], self._report.config
         whole = self._evidence.passes(self._record.pipeline, self._images[item.image][1]).whole
         base = whole.above(config.defense.base_threshold)

@@ -1,5 +1,6 @@
-"""`attack.json`: what the attacks achieved against one report's claim."""
+"""`attack.json`: the results of `certify attack`."""
 
+import json
 from pathlib import Path
 from typing import Literal
 
@@ -8,12 +9,15 @@ from pydantic import Field
 from certify.evaluation.model import Box, Part, Report
 from certify.evidence.record import digest
 from certify.files import reading
+from certify.migrations import ATTACK
 from certify.proof.threat import Location
 
 ATTACK_FILE = "attack.json"
 
 
 class AttackSettings(Part):
+    """The options of `certify attack` that decide the result of a trial."""
+
     seed: int
     steps: int
     moves: Literal["none", "random", "full"]
@@ -30,6 +34,9 @@ class Scene(Part):
 
 
 class Trial(Part):
+    """One attack on one object."""
+
+    settings: AttackSettings
     object: int = Field(description="its place in report.json's objects")
     certified: bool
     plain_hidden: bool
@@ -43,14 +50,26 @@ class Trial(Part):
 
 
 class Campaign(Part):
-    settings: AttackSettings
+    """All trials at one patch location. An object has one for each set of settings tried."""
+
+    settings: AttackSettings = Field(description="those of the latest trial")
     trials: list[Trial]
+
+    def by_object(self) -> list[list[Trial]]:
+        """Group the trials by the object that they attacked."""
+        groups: dict[int, list[Trial]] = {}
+        for trial in self.trials:
+            groups.setdefault(trial.object, []).append(trial)
+        return list(groups.values())
+
+
+Campaigns = dict[Location, Campaign]
 
 
 class Attack(Part):
-    """The counts are of objects, at any location that was attacked."""
+    """The results for one claim. The counts are of objects, over all locations and trials."""
 
-    format: Literal[1, 2]
+    format: Literal[2]
     basis: str = Field(description="a hash of the claim that was attacked")
     attacked: int
     plain_hidden: int
@@ -59,38 +78,57 @@ class Attack(Part):
     broken_weights: list[str] = Field(
         default=[], description="hashes of all weights for which an attack ever broke a certificate"
     )
-    by_location: dict[Location, Campaign]
+    by_location: Campaigns
+    other_claims: dict[str, Campaigns] = Field(
+        default={}, description="the results for other patch sizes or configs, by their basis"
+    )
 
-    @staticmethod
-    def of(
-        report: Report, by_location: dict[Location, Campaign], broken_before: set[str]
-    ) -> "Attack":
-        """Sum up the trials. `broken_before` is the result of `broken_weights`."""
-        trials = [trial for campaign in by_location.values() for trial in campaign.trials]
-        broken_now = {report.provenance.hashes.weights for t in trials if t.certified_broken}
-        return Attack(
-            format=2,
-            basis=_basis(report),
-            attacked=len({trial.object for trial in trials}),
-            plain_hidden=len({trial.object for trial in trials if trial.plain_hidden}),
-            defended_hidden=len({trial.object for trial in trials if trial.defended_hidden}),
-            certified_broken=len({trial.object for trial in trials if trial.certified_broken}),
-            broken_weights=sorted(broken_before | broken_now),
-            by_location=by_location,
-        )
+    def with_trial(self, location: Location, trial: Trial, weights: str) -> "Attack":
+        """Return these results with one more trial, on the weights with the given hash."""
+        earlier = self.by_location[location].trials if location in self.by_location else []
+        campaign = Campaign(settings=trial.settings, trials=[*earlier, trial])
+        broken = {*self.broken_weights, *([weights] if trial.certified_broken else [])}
+        by_location = self.by_location | {location: campaign}
+        return _summed_up(self.basis, {**self.other_claims, self.basis: by_location}, broken)
+
+
+def open_attack(folder: Path, report: Report) -> Attack:
+    """Return the folder's results for this report's claim, which may have no trials yet."""
+    stored = _read_any_attack(folder)
+    claims = {**stored.other_claims, stored.basis: stored.by_location} if stored else {}
+    return _summed_up(_basis(report), claims, broken_weights(folder, report))
 
 
 def read_attack(folder: Path, report: Report) -> Attack | None:
-    """Return the folder's attack results, or None unless they are about this report's claim."""
-    attack = _read_any_attack(folder)
-    return attack if attack and attack.basis == _basis(report) else None
+    """Return the folder's results for this report's claim, or None if it was not attacked."""
+    attack = open_attack(folder, report)
+    return attack if attack.attacked else None
+
+
+def _summed_up(basis: str, claims: dict[str, Campaigns], broken: set[str]) -> Attack:
+    by_location = claims.get(basis, {})
+    trials = [trial for campaign in by_location.values() for trial in campaign.trials]
+    return Attack(
+        format=2,
+        basis=basis,
+        attacked=len({trial.object for trial in trials}),
+        plain_hidden=len({trial.object for trial in trials if trial.plain_hidden}),
+        defended_hidden=len({trial.object for trial in trials if trial.defended_hidden}),
+        certified_broken=len({trial.object for trial in trials if trial.certified_broken}),
+        broken_weights=sorted(broken),
+        by_location=by_location,
+        other_claims={key: campaigns for key, campaigns in claims.items() if key != basis},
+    )
 
 
 def _read_any_attack(folder: Path) -> Attack | None:
     if not (path := folder / ATTACK_FILE).is_file():
         return None
-    with reading(f"{path} (delete it to go on without the attack's results)"):
-        return Attack.model_validate_json(path.read_bytes())
+    with reading(f"{path} (move it away to continue without the attack's results)"):
+        try:
+            return Attack.model_validate(ATTACK.upgrade(json.loads(path.read_bytes())))
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError("not a result of `certify attack`") from error
 
 
 def broken_weights(folder: Path, report: Report) -> set[str]:
@@ -104,6 +142,7 @@ def broken_weights(folder: Path, report: Report) -> set[str]:
 
 
 def broken_picture(folder: Path, report: Report, name: str) -> Path:
+    """Return the file for a patched image that broke a certificate."""
     return folder / "attack" / f"broken-{report.provenance.hashes.weights[:12]}-{name}.png"
 
 

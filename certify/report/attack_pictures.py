@@ -33,12 +33,11 @@ def choose_strips(folder: Path, report: Report, attack: Attack, pictures: Datase
         x1, y1, x2, y2 = report.objects[trial.object].box
         return bool(trial.against_plain.recovered_boxes), (x2 - x1) * (y2 - y1)
 
-    trials = [
-        t
-        for c in attack.by_location.values()
-        for t in c.trials
+    trials = {
+        t.object: t  # the most telling trial of each object comes last
+        for t in sorted((t for c in attack.by_location.values() for t in c.trials), key=telling)
         if t.clean_boxes and not t.against_plain.base_boxes
-    ]
+    }.values()
     samples, images = (
         {s.name: s for s in pictures.samples},
         {image.name: image for image in report.images},

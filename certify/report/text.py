@@ -86,8 +86,12 @@ def attack_table(report: Report, attack: Attack) -> tuple[list[str], list[list[s
         columns["detected or alerted"] = lambda trial: not trial.unalerted
     rows = []
     for location in LOCATIONS:
-        if (campaign := attack.by_location.get(location)) and (total := len(campaign.trials)):
-            counts = (sum(map(holds, campaign.trials)) for holds in columns.values())
+        if (campaign := attack.by_location.get(location)) and (objects := campaign.by_object()):
+            # An object survives only if it survives every trial.
+            total = len(objects)
+            counts = (
+                sum(all(map(holds, trials)) for trials in objects) for holds in columns.values()
+            )
             rows.append(
                 [location, *(f"{percent(count / total)} ({count}/{total})" for count in counts)]
             )

@@ -13,6 +13,7 @@ from certify.defense import output as stage
 from certify.defense.guard.bagnet import BagNet
 from certify.defense.guard.guard import run_network, start_runtime
 from certify.defense.guard.tiles import TileNetwork
+from certify.evaluation.attack_model import read_attack
 from certify.evaluation.model import read_report
 from detectors import Crop, Detections, load
 from detectors.gradients import TensorCrop
@@ -90,6 +91,29 @@ def test_an_attack_resumes_and_extends(run):
 
     first, more = steps(2), steps(4)
     assert (first[0], more[0], more[1][:2]) == ([0, 1, 2], [2, 3, 4], first[1])
+
+
+def test_other_settings_and_other_claims_keep_the_earlier_trials(cli, run):
+    def patch_files(trials):
+        return {name: (run / name).read_bytes() for name in (
+            trial["against_defended"]["patch_file"] for trial in trials
+        )}  # fmt: skip
+
+    first = attack(cli, run)[1]
+    trials = first["by_location"]["anywhere"]["trials"]
+    files = patch_files(trials)
+    Image.new("RGB", (5, 5), "black").save(run.parent / "patch.png")  # this one hides nothing
+    outcome, both = attack(cli, run, "--seed", 1)
+    more = both["by_location"]["anywhere"]["trials"]
+    assert (len(more), more[:6], more[6]["plain_hidden"]) == (12, trials, False)
+    assert (both["attacked"], both["plain_hidden"], "(0/6)" in outcome.out) == (6, 6, True)
+    certify.rederive(run, patch="2%")
+    assert attack(cli, run, "--limit", 1)[1]["attacked"] == 1
+    assert (
+        read_attack(run, certify.rederive(run)).model_dump(mode="json")["by_location"]
+        == (both["by_location"])
+    )
+    assert patch_files(trials) == files
 
 
 def test_a_broken_certificate_is_loud(cli, run, monkeypatch):
