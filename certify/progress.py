@@ -1,4 +1,4 @@
-"""How long jobs tell their callers how far they are."""
+"""Callbacks through which slow jobs report their progress."""
 
 from collections.abc import Callable
 
@@ -7,8 +7,9 @@ Stages = Callable[[str], Progress]  # starts a named stage
 
 
 def unwatched(done: int, total: int | None) -> None:
-    """For callers that show no progress."""
+    """A `Progress` callback that shows nothing."""
 
 
 def no_stages(name: str) -> Progress:
+    """A `Stages` callback that shows nothing."""
     return unwatched

@@ -1,4 +1,4 @@
-"""What all the files that users write have in common."""
+"""The base class and field types for settings files, such as configs and policies."""
 
 from typing import Annotated, Literal
 
@@ -9,6 +9,6 @@ FormatOne = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1
 
 
 class Settings(BaseModel):
-    """A misspelt key is an error, never a silent default."""
+    """Immutable settings. An unknown key is an error, so a typo cannot select a default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

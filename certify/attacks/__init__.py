@@ -1,1 +1,1 @@
-"""Attacks on detectors: the upper bound that a certificate is the lower bound of."""
+"""Attacks on detectors. They bound robustness from above, as certificates do from below."""

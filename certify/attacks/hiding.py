@@ -1,6 +1,6 @@
-"""Hiding one object from the plain detector, then from the defended one.
+"""Hiding one object, first from the undefended detector and then from the defended one.
 
-Gradients only steer. Every outcome is judged on the 8-bit image, by the deployed code.
+Gradients only guide the search. Each result is judged on the 8-bit image, by the deployed code.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,28 +29,33 @@ _STEPS_BETWEEN_JUDGEMENTS = 15
 
 @dataclass(frozen=True)
 class Judged:
-    """The defended detector on one patched image."""
+    """What the defended detector does on one patched image."""
 
     patches: Patches
     output: Defended
-    views: list[list[int]]  # those whose admitted boxes still find the object
+    views: list[list[int]]  # the views whose admitted boxes still find the object
     hidden: bool
     unalerted: bool  # no box overlaps the object, and there is no alert
-    broken: bool  # against a certificate
+    broken: bool  # a certificate promised that this could not happen
 
     @property
     def harm(self) -> tuple[bool, bool, bool, int]:
+        """A sort key: the more successful the attack, the higher."""
         return self.broken, self.unalerted, self.hidden, -len(self.views)
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of attacking one object."""
+
     plain_hidden: bool
-    transferred: Judged  # the patches that were made against the plain detector
-    worst: Judged
+    transferred: Judged  # the patches that were optimised against the undefended detector
+    worst: Judged  # the most harmful patches for the defended detector
 
 
 class Attacker:
+    """Searches for patches that hide one object."""
+
     def __init__(
         self, defended: DefendedDetector, target: Target, rng: np.random.Generator
     ) -> None:
@@ -59,6 +64,7 @@ class Attacker:
         self._planes = torch.from_numpy(target.image).permute(2, 0, 1).float()
 
     def optimise(self, detector: Differentiable, steps: int, moves: Moves) -> Outcome:
+        """Optimise the patches' content and position with the detector's gradients."""
         target = self._target
         base = PassLoss(detector, target, self._defense.base_threshold)
         noise = torch.from_numpy(
@@ -73,9 +79,9 @@ class Attacker:
         tried = self._adapt(detector, base, transferred, steps // 2, moves)
         return self._outcome(self._hides_from_plain(patches), transferred, tried)
 
-    def paste(self, picture: Pixels) -> Outcome:
-        """The user's own patch, at a few positions: near the object, and where no witness is."""
-        resized = cv2.resize(picture, self._target.patch_wh, interpolation=cv2.INTER_AREA)
+    def paste(self, patch_image: Pixels) -> Outcome:
+        """Try a ready-made patch near the object, and at positions that have no witness."""
+        resized = cv2.resize(patch_image, self._target.patch_wh, interpolation=cv2.INTER_AREA)
         content = torch.from_numpy(resized).permute(2, 0, 1).float().expand(self._count, -1, -1, -1)
         tried = list(self._placed(content, self._target.starts(2 * _STARTS, self._rng)))
         hiding = next(filter(self._hides_from_plain, tried), None)
@@ -93,20 +99,23 @@ class Attacker:
     def _adapt(
         self, detector: Differentiable, base: PassLoss, latest: Judged, steps: int, moves: Moves
     ) -> Iterator[Judged]:
-        """Against the base pass, the views that see the patch and the guard, from a weak spot."""
+        """Attack the base pass, the guard and the views that see the patch, all together.
+
+        The search starts from a position without a witness, if there is one.
+        """
         yield latest
         if self._won(latest):
             return
         target, guard, start = self._target, self._defended.guard, latest.patches
         weak = target.starts(_STARTS, self._rng, unwitnessed=True)
         if not weak and self._count == 1:
-            steps //= 3  # every position is certified, so this only tests the tool
+            steps //= 3  # every position is certified, so this only tests the certificate
         elif weak and not self._seen_by_all(start.positions, latest.views):
             start = self._best_start(start.content, weak, base)
             yield (latest := self._judge(start))
         width, height = target.patch_wh
-        turn = self._turns(detector, latest)
-        view = next(turn)
+        view_losses = self._view_losses(detector, latest)
+        view = next(view_losses)
 
         def loss(image: torch.Tensor) -> torch.Tensor:
             total = base(image) + (view(image) if view else 0)
@@ -127,13 +136,13 @@ class Attacker:
                 yield (latest := self._judge(patches))
                 if self._won(latest):
                     return
-                turn = self._turns(detector, latest)
-            # Moves are compared with this step's loss, so the view changes only once they end.
+                view_losses = self._view_losses(detector, latest)
+            # Moves are compared by their loss, so the view stays the same while the patch moves.
             if moves == "none" or step > steps / 5 + 1:
-                view = next(turn)
+                view = next(view_losses)
 
-    def _turns(self, detector: Differentiable, judged: Judged) -> Iterator[PassLoss | None]:
-        """One view a step, in random turn, of those that still find the object."""
+    def _view_losses(self, detector: Differentiable, judged: Judged) -> Iterator[PassLoss | None]:
+        """Cycle through the views that still find the object, in random order, one per step."""
         threshold = min(self._defense.inner_threshold, self._defense.edge_threshold)
         seeing = [v for v in judged.views if self._seen_by_all(judged.patches.positions, [v])]
         losses = [
@@ -143,7 +152,7 @@ class Attacker:
         return cycle(losses or [None])
 
     def _broken_elsewhere(self, best: Judged) -> Judged | None:
-        """The search goes where no witness is, so try its patch in each certified location."""
+        """Try the best patch in each certified location too, since the search avoids those."""
         target = self._target
         verdicts = target.item.guard.combined if target.item.guard else target.item
         tried = target.location_of(list(best.patches.positions))
@@ -165,7 +174,7 @@ class Attacker:
         )
 
     def _placed(self, content: torch.Tensor, starts: list[Position]) -> Iterator[Patches]:
-        # A second patch starts from the far end of the list, so that the two lie apart.
+        # A second patch starts from the other end of the list, so that the two are far apart.
         return (
             Patches(content, [at, starts[-1 - i]][: self._count]) for i, at in enumerate(starts)
         )

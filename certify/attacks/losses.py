@@ -1,4 +1,4 @@
-"""What the attacker lowers: the scores of the boxes that find the object."""
+"""The loss that an attack minimises: the scores of the boxes that find the object."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _FLOOR = 0.02
 
 
 class PassLoss:
-    """Of one pass: the base pass, or a view's."""
+    """The loss of one detector pass: on the whole image, or on one view."""
 
     def __init__(
         self,
@@ -24,9 +24,10 @@ class PassLoss:
     ) -> None:
         self._detector, self._target, self._threshold = detector, target, threshold
         self._view, self._masked = view, masked
-        self.seems_hidden = False  # as of the last call
+        self.seems_hidden = False  # whether the last call found no box above the threshold
 
     def __call__(self, image: torch.Tensor) -> torch.Tensor:
+        """Return the loss for an image of shape (3, height, width), with values up to 255."""
         height, width = image.shape[1:]
         left, top, right, bottom = self._view or (0, 0, width, height)
         crop = TensorCrop(image[:, top:bottom, left:right], left, top, width, height)
@@ -35,6 +36,6 @@ class PassLoss:
         )
         finding = scores[torch.from_numpy(self._target.finding(found))].cpu()
         self.seems_hidden = not (finding > self._threshold).any()
-        # Boxes above the threshold weigh alike, so all are pushed under it; the rest fade out.
+        # All boxes above the threshold get a similar gradient. Below it, the gradient fades.
         margin = finding.logit(1e-6) - torch.tensor(self._threshold).logit(1e-6)
         return softplus(margin + 1, beta=2).sum()

@@ -1,4 +1,4 @@
-"""The patches on one photo, and the search for them against a detector."""
+"""The patches on one image, and their optimisation against a detector."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,14 +17,17 @@ _MOMENTUM = 0.7
 
 @dataclass(frozen=True)
 class Patches:
+    """The content and the positions of the patches on one image."""
+
     content: torch.Tensor  # (patches, 3, height, width), whole numbers from 0 to 255
     positions: Sequence[Position]  # top-left corners; a patch may hang over the border
 
     def on(self, image: torch.Tensor) -> torch.Tensor:
+        """Paste the patches on an image tensor of shape (3, height, width)."""
         return paste(image[None], self.content[None], torch.tensor([self.positions]))[0]
 
     def pasted(self, image: Pixels) -> Pixels:
-        """The final 8-bit image."""
+        """Return the 8-bit image with the patches on it."""
         planes = self.on(torch.from_numpy(image).permute(2, 0, 1))
         return np.ascontiguousarray(planes.permute(1, 2, 0).numpy())
 
@@ -38,9 +41,10 @@ def descend(
     moves: Moves,
     rng: np.random.Generator,
 ) -> Iterator[Patches]:
-    """Yields each iterate just after `loss` has seen it.
+    """Minimise `loss` by signed-gradient steps, and yield the patches after each evaluation.
 
-    Patches move only in the first fifth. Later moves would misalign what has been learnt.
+    The patches move only during the first fifth of the steps. Later, their content is fitted to
+    their position, and a move would undo that.
     """
 
     def losses(images: torch.Tensor) -> torch.Tensor:

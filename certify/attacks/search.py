@@ -1,4 +1,4 @@
-"""Optimising patches' content and position together, against any loss, on a batch of images."""
+"""Optimising the content and position of patches for any loss, on a batch of images."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,20 +10,26 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 Moves = Literal["none", "random", "full"]
-Loss = Callable[[Tensor], Tensor]  # patched images, (n, 3, height, width) to 255, to (n,)
-Allowed = Callable[[Tensor], Tensor]  # (n, 2) top-left corners to (n,) flags
+Loss = Callable[[Tensor], Tensor]  # from (n, 3, height, width) images, 0 to 255, to (n,) losses
+Allowed = Callable[[Tensor], Tensor]  # from (n, 2) top-left corners to (n,) booleans
 
 _DIRECTIONS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 _TRIES = {"none": 0, "random": 1, "full": 4}
 
 
 def paste(images: Tensor, content: Tensor, corners: Tensor) -> Tensor:
-    """`content` is (n, patches, 3, height, width), at (n, patches, 2) `x y`. It may overhang."""
+    """Paste patches on a batch of images. A patch may extend past the border.
+
+    Args:
+        images: Shape (n, 3, image height, image width).
+        content: Shape (n, patches, 3, patch height, patch width).
+        corners: The top-left corners as `x y`, of shape (n, patches, 2).
+    """
     height, width = images.shape[2:]
     xs = corners[..., :1, None] + torch.arange(content.shape[4], device=corners.device)
     ys = corners[..., 1:, None] + torch.arange(content.shape[3], device=corners.device)[:, None]
     inside = (xs >= 0) & (xs < width) & (ys >= 0) & (ys < height)
-    # What overhangs goes to a spare cell past the last pixel.
+    # Pixels outside the image are written to a spare cell, which is then dropped.
     cells = torch.where(inside, ys * width + xs, height * width).flatten(2)
     flat = pad(images.flatten(2), (0, 1))
     for at, values in zip(cells.unbind(1), content.flatten(3).unbind(1), strict=True):
@@ -33,7 +39,7 @@ def paste(images: Tensor, content: Tensor, corners: Tensor) -> Tensor:
 
 @dataclass
 class Search:
-    """Lowers each image's loss. A step is `measure`, then `move` if wanted, then `descend`."""
+    """Minimises each image's loss. One step is `measure`, an optional `move`, and `descend`."""
 
     images: Tensor
     content: Tensor  # whole numbers from 0 to 255
@@ -42,25 +48,26 @@ class Search:
     momentum: float = 0
 
     def __post_init__(self) -> None:
-        self._heading = torch.zeros_like(self.content)
+        self._direction = torch.zeros_like(self.content)
 
     def patched(self) -> Tensor:
+        """Return the images with the current patches on them."""
         return paste(self.images, self.content, self.corners)
 
     def measure(self, loss: Loss) -> Tensor:
-        """The losses as the patches stand. Their gradient steers the next `descend`."""
+        """Return the current losses, and keep their gradient for the next `descend`."""
         content = self.content.detach().requires_grad_()
         values = loss(paste(self.images, content, self.corners))
         if values.requires_grad:
             gradient = torch.autograd.grad(values.sum(), content)[0].nan_to_num()
             size = gradient.abs().mean((1, 2, 3, 4), keepdim=True).clamp(min=1e-30)
-            self._heading = self.momentum * self._heading + gradient / size
+            self._direction = self.momentum * self._direction + gradient / size
         self._values = values.detach()
         return self._values
 
     @torch.no_grad()
     def move(self, loss: Loss, allowed: Allowed, moves: Moves, stride: int, patch: int = 0) -> None:
-        """Try one random direction or all four, and take the best that lowers the loss."""
+        """Try moving a patch in one random direction or in all four. Keep the best improvement."""
         origin, best = self.corners, self._values
         order = self.rng.random((len(origin), 4)).argsort(axis=1)
         for directions in order.T[: _TRIES[moves]]:
@@ -73,10 +80,11 @@ class Search:
                 self.corners = torch.where(better[:, None, None], moved, self.corners)
 
     def descend(self, grey_levels: float) -> None:
-        self.content = (self.content - grey_levels * self._heading.sign()).round().clamp(0, 255)
+        """Change each pixel of the patches by `grey_levels`, against the gradient's sign."""
+        self.content = (self.content - grey_levels * self._direction.sign()).round().clamp(0, 255)
 
     def keep(self, rows: Tensor) -> None:
-        """Go on with only these images."""
+        """Continue the search with only these images."""
         self.images, self.corners = self.images[rows], self.corners[rows]
-        self.content, self._heading = self.content[rows], self._heading[rows]
+        self.content, self._direction = self.content[rows], self._direction[rows]
         self._values = self._values[rows]

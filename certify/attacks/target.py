@@ -18,6 +18,8 @@ from detectors.protocol import Pixels
 
 @dataclass(frozen=True)
 class Target:
+    """An object on its image, with the threat model and the patch location to attack."""
+
     image: Pixels
     item: ObjectResult
     label: int
@@ -27,34 +29,40 @@ class Target:
 
     @cached_property
     def patch_wh(self) -> tuple[int, int]:
+        """The width and height of the patch, in pixels."""
         return self.threat.shape.size(self.image.shape[1::-1], self.item.box)
 
     def finding(self, found: Detections) -> Flags:
-        """Which boxes detect the object, in the claim's sense."""
+        """Return which boxes detect the object, as the claim defines it."""
         boxes, labels = np.array([self.item.box]), np.array([self.label])
         return np.asarray(finding(found, boxes, labels, self.threat, self.kinds)[0])
 
     def overlapping(self, found: Detections) -> Flags:
+        """Return which boxes overlap the object, whatever their class."""
         return np.asarray(intersection(np.array([self.item.box]), found.boxes)[0] > 0)
 
     def location_of(self, positions: list[Position]) -> Location:
-        """That of the patch nearest the object."""
+        """Return the location of the patch that is nearest to the object."""
         over, near, _ = (any(_holds(bound, at) for at in positions) for bound in self._bounds)
         return "over" if over else "close" if near else "far"
 
     def allows(self, position: Position) -> bool:
+        """Whether a patch at this position is in the location under attack."""
         here = self.location in ("anywhere", self.location_of([position]))
         return here and _holds(self._bounds[2], position)
 
     def starts(
         self, count: int, rng: np.random.Generator, unwitnessed: bool = False
     ) -> list[Position]:
-        """Allowed positions, the nearest the object's centre first; if asked, without a witness."""
+        """Return up to `count` allowed positions, starting with the nearest to the object's centre.
+
+        With `unwitnessed`, return only positions that have no witness.
+        """
         within = self._gap if unwitnessed else self._bounds[2]
         centred = (
             np.reshape(self.item.box, (2, 2)).mean(axis=0) - np.divide(self.patch_wh, 2)
         ).round()
-        # Edges too, so that a location or a gap only one pixel wide is not missed.
+        # The edges are included, so that a region only one pixel wide is not missed.
         sets = np.vstack([*self._bounds, within])
         marks = [
             np.unique([centred[axis], *(sets[:, axis::2, None] + (-1, 0, 1)).ravel()])

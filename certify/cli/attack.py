@@ -1,3 +1,5 @@
+"""`certify attack`."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,30 +14,45 @@ Where = StrEnum("Where", "far close over anywhere")
 def attack(
     run: options.Run,
     limit: Annotated[
-        int | None, Option(min=1, help="Attack only N objects, drawn at random.")
+        int | None, Option(min=1, help="Attack only N objects, chosen at random.")
     ] = None,
     location: Annotated[
         list[Where] | None,
-        Option(help="Where the patch may lie. Can be repeated. Default: anywhere."),
+        Option(
+            help="Where the patch may be, relative to the object. Repeatable. Default: anywhere."
+        ),
     ] = None,
     objects: Annotated[
-        Literal["found", "certified", "all"], Option(help="found: by the plain detector.")
+        Literal["found", "certified", "all"],
+        Option(help="Which objects to attack. `found` means found by the undefended detector."),
     ] = "found",
     patch_image: Annotated[
-        Path | None, Option(help="Paste this picture; it needs no gradients.")
+        Path | None,
+        Option(
+            help="Use this image as the patch instead of optimising one. It needs no gradients."
+        ),
     ] = None,
     steps: Annotated[
-        int, Option(min=1, help="Against the plain detector; the defended one gets half as many.")
+        int,
+        Option(
+            min=1,
+            help="Attack steps against the undefended detector. Half as many are used against "
+            "the defended one.",
+        ),
     ] = 100,
     moves: Annotated[
-        Literal["none", "random", "full"], Option(help="Try no move, one direction, or all four.")
+        Literal["none", "random", "full"],
+        Option(
+            help="How the patch is moved in the early steps: not at all, in one random direction, "
+            "or in the best of all four."
+        ),
     ] = "random",
-    seed: Annotated[int, Option(min=0)] = 0,
-    model: Annotated[str | None, Option(help="Where the run's model is now.")] = None,
-    guard: Annotated[Path | None, Option(help="Where the run's guard is now.")] = None,
+    seed: options.Seed = 0,
+    model: Annotated[str | None, Option(help="The run's model, if it has moved.")] = None,
+    guard: Annotated[Path | None, Option(help="The run's guard, if it has moved.")] = None,
     device: options.Device = None,
 ) -> None:
-    """Attack the plain and the defended detector. Exit 1 if a certificate is broken."""
+    """Attack the undefended and the defended detector. Exits with 1 if a certificate is broken."""
     from certify.attacks.campaign import attack_run
     from certify.cli.progress import progress_bars
     from certify.evaluation.attack_model import broken_warning

@@ -1,3 +1,5 @@
+"""`certify guard`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -5,27 +7,30 @@ from typer import Option, Typer
 
 from certify.cli import options
 
-app = Typer(no_args_is_help=True, help="The objectness guard.")
+app = Typer(
+    no_args_is_help=True,
+    help="Train an objectness guard, which raises an alert for hidden objects.",
+)
 
 
 @app.command()
 def train(
     data: options.Data,
-    out: Annotated[Path, Option(help="The guard's file, such as guard.safetensors.")],
+    out: Annotated[Path, Option(help="The file to write, such as guard.safetensors.")],
     split: options.TrainingSplit = None,
     images: options.Images = None,
     model: Annotated[
         str | None,
-        Option(help="Set the threshold against this detector's boxes, not the true ones."),
+        Option(help="Set the alert threshold using this detector's boxes, not the true boxes."),
     ] = None,
     max_false_alerts: Annotated[
-        str, Option(help="The share of clean images that may alert.")
+        str, Option(help="The largest share of clean images that may raise an alert.")
     ] = "5%",
     config: options.Config = None,
     weights: Annotated[
         Path | None, Option(help="Start from these ResNet-18 or BagNet-33 weights.")
     ] = None,
-    limit: Annotated[int | None, Option(min=1, help="Use only N images, drawn at random.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="Use only N images, chosen at random.")] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:
@@ -41,7 +46,7 @@ def train(
     from detectors import load
 
     if not 0 < (most := parse_rate(max_false_alerts, "--max-false-alerts")) < 1:
-        raise InputError("--max-false-alerts must lie between 0% and 100%")
+        raise InputError("--max-false-alerts must be between 0% and 100%")
     settings, dataset = load_config(config), read_dataset(data, split, images, for_training=True)
     say(f"Training on {dataset.source}" + (f", split {dataset.split}." if dataset.split else "."))
     detector = load(model, device=device) if model else None
@@ -59,8 +64,8 @@ def train(
             stages=stages,
         )
     say(
-        f"Threshold {info.rule.threshold:.4f}: {info.false_alerts} false alerts on {info.held_out} "
-        f"held-out images against {info.explained_by}; the 95% upper bound is "
-        f"{percent(upper_bound(info.false_alerts, info.held_out))}."
+        f"Alert threshold: {info.rule.threshold:.4f}. With boxes from {info.explained_by}, "
+        f"{info.false_alerts} of {info.held_out} held-out images raised a false alert. The 95% "
+        f"upper bound on that rate is {percent(upper_bound(info.false_alerts, info.held_out))}."
     )
     say(f"Guard: {out}")

@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The `certify` command."""
 
 import sys
 import traceback
@@ -50,9 +50,10 @@ def certify(
 
 
 def main() -> None:
+    """Run the command line. Any error exits with 2, since 1 means a failed check."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")  # a console need not hold every name
+            stream.reconfigure(errors="backslashreplace")  # some consoles are not Unicode
     try:
         app(prog_name="certify")
     except Exception as error:
@@ -62,5 +63,5 @@ def main() -> None:
         if isinstance(error, InputError | ModelError | OSError):
             say(f"error: {error}", "red", error=True)
         else:
-            traceback.print_exc()  # our own fault; but exit 1 would read as a verdict
+            traceback.print_exc()  # a bug in patchcert
         sys.exit(COULD_NOT_EVALUATE)

@@ -1,4 +1,4 @@
-"""Progress bars with the time left."""
+"""Progress bars that show the remaining time."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ Update = Callable[[int, int | None], None]  # done, total
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str], Update]]:
-    """Yields a function that starts a bar, whose first update is where the work resumes."""
+    """Yield a function that starts a named bar. Work done before its first update is not timed."""
     console = Console(stderr=True)
     name = TextColumn("{task.description}", markup=False)
     columns = name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
@@ -41,7 +41,7 @@ def progress_bars() -> Iterator[Callable[[str], Update]]:
                 bars.add_task(unit, total=total, completed=done)
             (task,) = bars.tasks
             bars.update(task.id, completed=done, total=total)
-            # A CI log cannot redraw a bar, and must not fall silent for an hour.
+            # A CI log cannot redraw a bar, so it gets a line from time to time.
             if not console.is_terminal and monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
                 logged = monotonic()
                 left = (

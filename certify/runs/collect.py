@@ -1,4 +1,4 @@
-"""Running the detector over a dataset, into the evidence store."""
+"""Running the detector over a dataset, and storing the evidence."""
 
 from collections import Counter
 from dataclasses import replace
@@ -13,7 +13,7 @@ from certify.runs.worker import Job, Runner
 
 
 def collect(runner: Runner, record: RunRecord, evidence: Evidence, progress: Progress) -> RunRecord:
-    """Run every image that the store lacks, and return the finished record."""
+    """Run the networks on each image that has no evidence yet, and return the finished record."""
     samples, pipeline = record.dataset.samples, record.pipeline
     hashes = [ImageFile.read(Path(sample.path)).sha256 for sample in samples]
     images = dict(zip(hashes, samples, strict=True))
@@ -22,9 +22,9 @@ def collect(runner: Runner, record: RunRecord, evidence: Evidence, progress: Pro
         return Job(images[key], key, ImageFile.read(Path(images[key].path)), record.config.defense)
 
     missing = {key for key in images if evidence.find(pipeline, key) is None}
-    # No hash covers all that a user's detector may depend on.
-    unsure = not record.identity.complete
-    kept = (key for key in images if unsure and key not in missing)
+    # No hash covers everything that a custom detector depends on, so check its stored boxes.
+    custom = not record.identity.complete
+    kept = (key for key in images if custom and key not in missing)
     checks = runner.map(replace(job(key), stored=evidence.passes(pipeline, key)) for key in kept)
     if any(check.stale for check in checks):
         evidence.discard(pipeline)
@@ -43,7 +43,7 @@ def collect(runner: Runner, record: RunRecord, evidence: Evidence, progress: Pro
             job(key),
             wants_passes=key in missing,
             wants_objectness=key in unguarded,
-            check_repeats=unsure and key == todo[0],
+            check_repeats=custom and key == todo[0],
         )
         for key in todo
     )

@@ -1,4 +1,4 @@
-"""A run's folder, which one command at a time may write."""
+"""Output folders, which only one command at a time may write to."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from certify.evidence.record import digest, short_hash
 from certify.evidence.store import EVIDENCE_FILE
 from certify.files import reading
 
-# Present from the start of a run until its reports are written, whatever stops it.
+# Present from the start of a run until its reports are written, so it stays if the run fails.
 ATTEMPT_FILE = ".unfinished"
 
 
 def mark_attempt(folder: Path) -> None:
-    """An earlier report stays readable after a refused run, but may not pass the gate for it."""
+    """Mark a run as started. If it is refused, the earlier report stays but cannot pass a gate."""
     if (folder / EVIDENCE_FILE).exists():
         with reading(folder):
             (folder / ATTEMPT_FILE).touch()
@@ -25,6 +25,7 @@ def mark_attempt(folder: Path) -> None:
 
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
+    """Create the folder and lock it. Raises InputError if another command has the lock."""
     lock = FileLock(folder / ".lock", blocking=False)
     with reading(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -42,9 +43,9 @@ def holding(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def workspace(out: Path, *inputs: object) -> Iterator[Path]:
-    """A folder for the checkpoints of a training, which stays only if that is interrupted.
+    """Yield a folder for training checkpoints. It is deleted unless the training is interrupted.
 
-    It is named by all that decides its content, so that other data or settings never resume it.
+    Its name includes a hash of `inputs`, so other data or settings never resume from it.
     """
     folder = out.with_name(f"{out.name}.training-{short_hash(digest(inputs))}")
     with holding(folder):

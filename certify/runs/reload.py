@@ -1,4 +1,4 @@
-"""Loading again the model that a run certified."""
+"""Reloading the model that a run certified."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from detectors.protocol import Detector
 
 
 def reload_detector(record: RunRecord, model: Model | None, device: str | None = None) -> Detector:
-    """From where the run found it, unless `model` says where it is now."""
+    """Load the run's detector from its original path, or from `model` if that is given."""
     named = not model or isinstance(model, str | os.PathLike)
     precision: Any = record.identity.precision if named and record.identity.complete else "fp32"
     with contextlib.nullcontext() if model else _where_it_ran(record):
@@ -26,22 +26,22 @@ def reload_detector(record: RunRecord, model: Model | None, device: str | None =
 def reload_certified(
     record: RunRecord, config: Config, model: Model | None, guard: Path | None, device: str | None
 ) -> DefendedDetector:
-    """Refuses anything but the very pipeline that the certificates are about."""
+    """Load the run's defended detector. Raises InputError if any part differs from the run's."""
     detector = reload_detector(record, model, device)
     now, then = (asdict(side) | side.libraries for side in (detector.identity, record.identity))
     if changed := [key for key in then if key != "libraries" and now.get(key) != then[key]]:
         raise InputError(
             f"{detector.source}: not as it was certified ({', '.join(changed)}); run again first"
         )
-    watcher = None
+    loaded_guard = None
     if record.guard:
         with contextlib.nullcontext() if guard else _where_it_ran(record):
-            watcher = as_guard(guard or record.guard.source, config.defense, device)
-        if watcher and guard_key(watcher.identity) != record.guard_key:
+            loaded_guard = as_guard(guard or record.guard.source, config.defense, device)
+        if loaded_guard and guard_key(loaded_guard.identity) != record.guard_key:
             raise InputError(
-                f"{watcher.identity.source}: not the guard that was certified; run again first"
+                f"{loaded_guard.identity.source}: not the guard that was certified; run again first"
             )
-    return DefendedDetector(detector, config, watcher)
+    return DefendedDetector(detector, config, loaded_guard)
 
 
 def _where_it_ran(record: RunRecord) -> contextlib.AbstractContextManager[None]:

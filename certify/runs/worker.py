@@ -1,4 +1,4 @@
-"""What is done to one image, in this process or in a cluster's."""
+"""Running the networks on one image, in this process or on a cluster's worker."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ from detectors.protocol import Detector, Identity, Pixels
 if TYPE_CHECKING:
     from certify.defense.guard.guard import Guard
 
-_ROUNDING = 1e-3  # that a GPU may add from one call to the next
+_ROUNDING = 1e-3  # how much results on a GPU may differ between two calls
 
 
 @dataclass(frozen=True)
 class Setup:
-    """All that a run's record says of the networks."""
+    """The facts about the loaded networks that go into a run's record."""
 
     source: str
     names: list[str]
@@ -37,6 +37,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class Job:
+    """The work to do on one image. `key` is the SHA-256 of the image file."""
+
     sample: Sample
     key: str
     file: ImageFile
@@ -44,11 +46,13 @@ class Job:
     wants_passes: bool = False
     wants_objectness: bool = False
     check_repeats: bool = False
-    stored: Passes | None = None  # to be compared with what the detector gives now
+    stored: Passes | None = None  # earlier passes, to compare with the detector's output now
 
 
 @dataclass(frozen=True)
 class Done:
+    """The result of a job. `stale` means that the detector no longer gives the stored passes."""
+
     key: str
     passes: Passes | None
     objectness: Objectness | None
@@ -56,13 +60,17 @@ class Done:
 
 
 class Runner(Protocol):
+    """Something that runs jobs: a local worker or a cluster."""
+
     setup: Setup
 
     def map(self, jobs: Iterable[Job]) -> Iterator[Done]:
-        """In any order."""
+        """Run the jobs, and yield their results in any order."""
 
 
 class Worker:
+    """Runs jobs in this process."""
+
     def __init__(self, detector: Detector, guard: "Guard | None" = None) -> None:
         self._detector, self._guard = detector, guard
         self.setup = Setup(
@@ -74,9 +82,11 @@ class Worker:
         )
 
     def map(self, jobs: Iterable[Job]) -> Iterator[Done]:
+        """Run the jobs one after another."""
         return map(self.do, jobs)
 
     def do(self, job: Job) -> Done:
+        """Run one job."""
         pixels, passes = _decode(job.file, job.sample, job.key), None
         if job.wants_passes:
             with blaming(f"{self.setup.source} on {job.sample.path}"):
@@ -84,15 +94,15 @@ class Worker:
                 _check_labels(passes, len(self.setup.names))
             if job.check_repeats and not self._reproduces(pixels, passes, job.defense, _ROUNDING):
                 raise ModelError(
-                    f"{self.setup.source}: it gives other boxes for the same pixels a second time; "
-                    "no proof holds for a detector with dropout or a memory"
+                    f"{self.setup.source}: it gives other boxes for the same image a second time. "
+                    "A detector with dropout or internal state cannot be certified"
                 )
         objectness = self._guard(pixels) if self._guard and job.wants_objectness else None
         stale = job.stored is not None and not self._reproduces(pixels, job.stored, job.defense)
         return Done(job.key, passes, objectness, stale)
 
     def agrees(self, job: Job, passes: Passes) -> bool:
-        """With another worker's passes, but for rounding."""
+        """Whether this worker gives the same passes as another one, apart from rounding."""
         return self._reproduces(
             _decode(job.file, job.sample, job.key), passes, job.defense, _ROUNDING
         )
@@ -100,7 +110,7 @@ class Worker:
     def _reproduces(
         self, image: Pixels, stored: Passes, defense: Defense, tolerance: float = 0
     ) -> bool:
-        """Whether the whole image, and the largest and smallest views with boxes, give those."""
+        """Run the whole image, and the smallest and largest view with boxes; compare the boxes."""
         seen = stored.seen
         with_boxes = np.unique(seen.view) if len(seen.view) else np.arange(len(seen.views))
         by_size = with_boxes[np.argsort(area(seen.views.rects[with_boxes].astype(np.float64)))]
@@ -113,11 +123,11 @@ class Worker:
 
 
 def load_pixels(sample: Sample, sha256: str) -> Pixels:
+    """Decode an image of a run. Raises InputError if the file has changed since the run."""
     return _decode(ImageFile.read(Path(sample.path)), sample, sha256)
 
 
 def _decode(file: ImageFile, sample: Sample, sha256: str) -> Pixels:
-    """The very image that the hash stands for."""
     if file.sha256 != sha256:
         raise InputError(f"{sample.path}: the image has changed since the run read it")
     pixels = file.decode()

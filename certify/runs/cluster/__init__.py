@@ -1,1 +1,1 @@
-"""Spreading a run over a Ray cluster."""
+"""Distributing a run over a Ray cluster."""

@@ -1,4 +1,4 @@
-"""A model and a guard as they travel to a worker that shares no disk with the run."""
+"""Sending a model and a guard to a worker that shares no disk with this machine."""
 
 import contextlib
 import os
@@ -18,6 +18,8 @@ from detectors.protocol import Precision
 
 @dataclass(frozen=True)
 class ModelBundle:
+    """The files and settings that a worker needs to load the networks."""
+
     source: str
     model: Located
     guard: Path | None
@@ -35,6 +37,7 @@ class ModelBundle:
         precision: Precision,
         device: str | None,
     ) -> "ModelBundle":
+        """Read the files of the model and the guard into memory."""
         located, contents = locate(model, factory.files if factory else ()), {}
         guard = Path(os.path.abspath(guard.expanduser())) if guard else None
         for path in (*located.files, *filter(None, [guard])):
@@ -43,7 +46,7 @@ class ModelBundle:
         return ModelBundle(model, located, guard, precision, device, Path.cwd(), contents)
 
     def unpack(self, root: Path) -> Worker:
-        """Files keep their places relative to each other and to the working folder."""
+        """Write the files under `root`, with their original layout, and load the networks."""
 
         def here(path: Path) -> Path:
             return root / path.relative_to(path.anchor)
@@ -52,7 +55,7 @@ class ModelBundle:
             write_whole(here(path), content)
         here(self.working_folder).mkdir(parents=True, exist_ok=True)
         with contextlib.chdir(here(self.working_folder)):
-            # A factory picks its own device, so the option only chooses its workers.
+            # A factory picks its own device. For it, --device only selects the kind of worker.
             device = None if self.model.after else self.device
             detector = load(self.model.spec(here), self.precision, device)
             guard = as_guard(here(self.guard), Defense(), self.device) if self.guard else None

@@ -1,4 +1,4 @@
-"""Images as Ray tasks. Ray runs one again if its worker dies. Every reply says who gave it."""
+"""Running each image as a Ray task. Ray retries a task if its worker dies."""
 
 import math
 import os
@@ -21,12 +21,14 @@ from detectors.loading import FACTORY, load
 from detectors.protocol import Precision, versions
 from detectors.runtimes import CPUS_VARIABLE
 
-_MOST_CPUS_A_WORKER = 4  # each worker holds a copy of the model
+_MAX_CPUS_PER_WORKER = 4  # each worker holds a copy of the model
 _RETRIES = 5
-_loaded: dict[str, Worker] = {}  # in a worker's process
+_loaded: dict[str, Worker] = {}  # the networks that this worker process has loaded
 
 
 class Reply(NamedTuple):
+    """The result of a task, with a description of the worker that produced it."""
+
     node: str
     process: int
     software: dict[str, object]
@@ -38,6 +40,7 @@ class Reply(NamedTuple):
 def on_cluster(
     address: str, model: str, guard: Path | None, precision: Precision, device: str | None
 ) -> Iterator[Runner]:
+    """Connect to the cluster, and yield a runner that sends jobs to it."""
     factory = load(model, precision) if FACTORY.fullmatch(model) else None
     assert factory is None or isinstance(factory, Wrapped)
     bundle = ModelBundle.pack(model, factory, guard, precision, device)
@@ -46,10 +49,10 @@ def on_cluster(
 
 
 class _Cluster:
-    """The first worker's runtime is the run's. A result from any other is never stored.
+    """Sends jobs to workers, and refuses any worker whose runtime differs from the first one's.
 
-    No identity covers all that a factory depends on, so its workers must also give the boxes that
-    this machine's `own` copy gives.
+    No hash covers everything that a factory depends on. So with a factory, each worker must also
+    give the same boxes as `own`, the copy on this machine.
     """
 
     def __init__(self, bundle: ModelBundle, own: Worker | None) -> None:
@@ -78,7 +81,7 @@ class _Cluster:
             yield reply.done
 
     def _compare(self, reply: Reply, done: Done, job: Job) -> None:
-        """Until the worker has agreed on an image with boxes."""
+        """Compare a worker with the local copy, until they have agreed on an image with boxes."""
         if self._own and done.passes and (reply.node, reply.process) not in self._trusted:
             if not self._own.agrees(job, done.passes):
                 raise InputError(
@@ -105,16 +108,16 @@ class _Cluster:
 
 
 def _size_workers(device: str | None) -> tuple[dict[str, int], int]:
-    """What one worker takes, and how many tasks keep all of them busy."""
+    """Return the resources per worker, and the number of tasks that keeps all workers busy."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if device not in (None, "cpu", "cuda"):
-        raise InputError("with --ray, --device is cpu or cuda; Ray chooses among the cards")
+        raise InputError("with --ray, --device must be cpu or cuda, because Ray assigns the GPUs")
     if device != "cpu" and (gpus := sum(int(node.get("GPU", 0)) for node in nodes)):
         return {"num_gpus": 1, "num_cpus": 1}, 2 * gpus
     cpus = [int(node.get("CPU", 0)) for node in nodes]
     if device == "cuda" or not any(cpus):
         raise InputError(f"--ray: the cluster has no {'GPU' if device == 'cuda' else 'CPU'}")
-    each = math.gcd(_MOST_CPUS_A_WORKER, *cpus)
+    each = math.gcd(_MAX_CPUS_PER_WORKER, *cpus)
     return {"num_cpus": each}, 2 * sum(cpus) // each
 
 
