@@ -17,7 +17,9 @@ from tests.support.shared import ROOT, shared
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert found, f"docs/{page} has no {language} block"
+    return found
 
 
 @pytest.fixture

@@ -1,14 +1,13 @@
 import io
-import shutil
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from certify.art.attacks.strokes import Strokes
 from certify.art.pixels import to_pixels
+from tests.support.browser import browser_page
 
 
 def random_strokes(count, side, seed, dtype=torch.float32):
@@ -65,9 +64,7 @@ def test_gradients_pass_a_finite_difference_check(seed):
 def test_the_svg_looks_like_the_png_in_a_browser(tmp_path):
     strokes, canvas = random_strokes(25, 200, 0), (255 * torch.rand(3, 200, 200)).round()
     (tmp_path / "a.svg").write_text(strokes.to_svg(canvas))
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 200, "height": 200})
+    with browser_page(200, 200) as page:
         page.goto((tmp_path / "a.svg").as_uri())
         shown = np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), float)
     error = np.abs(shown - to_pixels(strokes.over(canvas))).mean()

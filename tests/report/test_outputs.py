@@ -1,18 +1,17 @@
 import csv
 import json
-import shutil
 from importlib.resources import files
 
 import jsonschema
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 import certify
 from certify.evaluation.failures import explain_failures
 from certify.evaluation.model import Report, read_report
 from certify.proof.certificate import verdicts
+from tests.support.browser import browser_page
 from tests.support.scenes import Blocks, make_scenes
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "=1+1", "[bold]a|b[/bold] *c*\x1b[2J"]
@@ -33,14 +32,9 @@ def hostile(tmp_path_factory):
 
 @pytest.mark.parametrize("width", [1280, 360])
 def test_the_page_in_a_browser(hostile, width):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
     address = (hostile / "report.html").as_uri()
     trouble = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": width, "height": 800}
-        )
+    with browser_page(width, 800) as page:
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda happened: trouble.append(happened))
         page.on(
