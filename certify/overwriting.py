@@ -46,6 +46,7 @@ class FileType(Enum):
     DETECTIONS = r'\[(\]\Z|\{"image_id": \d+, "file_name": [^\n]{0,2000}"recovered": )'
     DETECTED_IMAGES = r'\{"info": \{[^{}]*\}, "images": \[\{"id": 1, [^\n]{0,2000}"alert": '
     DEMO_LABELS = r'\{"images": \[\{"id": "bus\.jpg", "file_name": "bus\.jpg"\}'
+    COMPARISON_JSON = r'\{\s*"far": \{\s*"total": .*"gained": '
     STUDY_TABLE = r"CNN on [^\n]*: balanced accuracy in %, at epsilon"
     STUDY_JSON = r'\{\s*"format": \d+,\s*"epsilons": '
 

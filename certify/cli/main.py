@@ -7,7 +7,20 @@ from typing import Annotated
 import typer
 
 from certify import __version__
-from certify.cli import art, attack, data, demo, detect, gate, guard, report, run, tune, verify
+from certify.cli import (
+    art,
+    attack,
+    data,
+    demo,
+    detect,
+    explain,
+    gate,
+    guard,
+    report,
+    run,
+    tune,
+    verify,
+)
 
 COULD_NOT_EVALUATE = 2
 
@@ -23,6 +36,7 @@ for command in (
     report.report,
     gate.gate,
     verify.verify,
+    explain.explain,
     data.data,
     tune.tune,
     detect.detect,

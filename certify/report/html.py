@@ -17,14 +17,8 @@ from certify.report.gallery import choose_cards
 IMAGES_LISTED = 5000
 
 
-def render_html(
-    report: Report,
-    plots: dict[str, str],
-    pictures: Dataset | None,
-    attack: Attack | None,
-    strips: list[Strip],
-    warning: str | None,
-) -> str:
+def render_page(template: str, **values: object) -> str:
+    """Fill in one of the templates. Every value is escaped, so users' text stays text."""
     environment = Environment(
         loader=PackageLoader("certify.report"),
         autoescape=True,
@@ -34,13 +28,23 @@ def render_html(
         finalize=lambda value: value if isinstance(value, Markup) else text.printable(value),
     )
     environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
-    return environment.get_template("report.html").render(
+    return environment.get_template(template).render(text=text, locations=LOCATIONS, **values)
+
+
+def render_html(
+    report: Report,
+    plots: dict[str, str],
+    pictures: Dataset | None,
+    attack: Attack | None,
+    strips: list[Strip],
+    warning: str | None,
+) -> str:
+    return render_page(
+        "report.html",
         report=report,
         attack=attack,
         strips=strips,
         warning=warning,
-        text=text,
-        locations=LOCATIONS,
         plots={name: svg.encode() for name, svg in plots.items()},
         gallery=choose_cards(report, pictures),
         pictures_wanted=pictures is not None,
