@@ -44,6 +44,9 @@ def run(
     guard: GuardSource = None,
     patch: str | None = None,
     classes: Sequence[str] | None = None,
+    only: Sequence[str] | None = None,
+    by: Sequence[str] | None = None,
+    metadata: AnyPath | None = None,
     limit: int | None = None,
     precision: Precision = "fp32",
     device: str | None = None,
@@ -66,6 +69,10 @@ def run(
         guard: An objectness guard, or the file that `certify guard train` wrote.
         patch: The patch size, such as "1%" or "32px". It overrides the config's.
         classes: Count only objects of these classes.
+        only: Count only objects that satisfy all these selectors, such as "height>=100px".
+            They replace the config's `scope`.
+        by: Attributes, such as "timeofday". The report gives the figures for each of their values.
+        metadata: A CSV file with attributes of the images. It is stored with the run.
         limit: Use only the first `limit` images, sorted by file name.
         precision: The floating-point format of the network.
         device: "cpu", "cuda" or "cuda:N". Default: CUDA if it is available.
@@ -87,8 +94,8 @@ def run(
     folder = run_folder(out, model, data, split)
     mark_attempt(folder)
     check_run_folder(folder)
-    settings = load_config(config).for_report(patch)
-    selection = Selection.of(read_dataset(data, split, images), limit, classes)
+    settings = load_config(config).for_report(patch, only)
+    selection = Selection.of(read_dataset(data, split, images), limit, classes, by, metadata)
     check_patch_fits(settings, selection.dataset)
     with ExitStack() as writing:
         with open_runner(model, guard, settings.defense, precision, device, ray) as runner:
@@ -104,7 +111,7 @@ def run(
             record = collect(runner, record, evidence, progress)
         del runner  # frees the networks' memory for building the report
         evidence.save_record(record)
-        report = derive(evidence, record, record.config, record.classes)
+        report = derive(evidence, record, record.config, record.classes, record.by)
         write_outputs(folder, report, record.dataset if record.pictures else None)
     return report
 
@@ -115,6 +122,9 @@ def rederive(
     config: ConfigSource = None,
     patch: str | None = None,
     classes: Sequence[str] | None = None,
+    only: Sequence[str] | None = None,
+    by: Sequence[str] | None = None,
+    metadata: AnyPath | None = None,
     with_images: bool | None = None,
     pictures: bool | None = None,
 ) -> Report:
@@ -127,6 +137,10 @@ def rederive(
         config: A YAML file, the name of a built-in config, or a mapping with the same keys.
         patch: The patch size, such as "1%" or "32px".
         classes: Count only objects of these classes.
+        only: Count only objects that satisfy all these selectors, such as "height>=100px".
+            They replace the config's `scope`.
+        by: Attributes, such as "timeofday". The report gives the figures for each of their values.
+        metadata: A CSV file with attributes of the images. It is stored with the run.
         with_images: Whether the HTML report shows images from the dataset. The choice is
             remembered for this folder.
         pictures: Another name for `with_images`.
@@ -141,13 +155,15 @@ def rederive(
     folder = Path(run).expanduser()
     with open_evidence(folder) as evidence, holding(folder):
         check_run_folder(folder)
-        record = evidence.record()
-        settings = load_config(config, base=record.config).for_report(patch)
+        stored = evidence.record()
+        shown = _first_given(with_images, pictures, stored.pictures)
+        record = stored.with_metadata(metadata).model_copy(update={"pictures": shown})
+        settings = load_config(config, base=record.config).for_report(patch, only)
         settings = settings.settled(record.view_depth)
-        report = derive(evidence, record, settings, as_list(classes) or record.classes)
-        if (shown := _first_given(with_images, pictures, record.pictures)) != record.pictures:
-            # Stored, so that a later report does not bring confidential images back.
-            record = record.model_copy(update={"pictures": shown})
+        counted, keys = as_list(classes) or record.classes, as_list(by) or record.by
+        report = derive(evidence, record, settings, counted, keys)
+        if record != stored:
+            # `verify` needs the metadata, and a later report must not bring hidden images back.
             evidence.save_record(record)
         write_outputs(folder, report, record.dataset if record.pictures else None)
     return report
@@ -166,6 +182,8 @@ def tune(
     lines: Sequence[int] = (),
     patch: str | None = None,
     classes: Sequence[str] | None = None,
+    only: Sequence[str] | None = None,
+    metadata: AnyPath | None = None,
     limit: int | None = None,
     precision: Precision = "fp32",
     device: str | None = None,
@@ -202,13 +220,13 @@ def tune(
     check_output(target, FileType.TUNED_CONFIG, config)
     check_output(plot, FileType.SVG)
     check_output(folder / EVIDENCE_FILE, FileType.EVIDENCE)
-    settings = load_config(config).for_report(patch)
+    settings = load_config(config).for_report(patch, only)
     if settings.defense.views == "none":
         raise InputError("views: none has no thresholds to tune")
     given = settings.model_dump()
     counts = dict.fromkeys([settings.defense.lines, *lines])
     trials = [load_config(given | {"defense": given["defense"] | {"lines": n}}) for n in counts]
-    selection = Selection.of(read_dataset(data, split, images), limit, classes)
+    selection = Selection.of(read_dataset(data, split, images), limit, classes, metadata=metadata)
     check_patch_fits(settings, selection.dataset)
     worker = Worker(open_detector(model, precision, device))
     plans = [plan(worker.setup, selection, trial) for trial in trials]

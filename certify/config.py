@@ -1,7 +1,7 @@
 """The config file: the defence, the threat, and which objects are counted."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
+from certify.data.selectors import SelectorText, parse_scope
 from certify.defense.guard.recipe import Recipe
 from certify.defense.settings import Defense
 from certify.errors import InputError
@@ -45,6 +46,7 @@ class Config(Settings):
     threat: Threat = Threat()
     # From a class of the data to one of the model, or to None to ignore its objects.
     class_map: dict[str, str | None] = Field(default_factory=dict)
+    scope: list[SelectorText] = Field(default_factory=list)  # a counted object meets all of these
     tuned_on: str | None = None  # short hashes of the images that `certify tune` saw
     guard_training: Recipe | None = Field(default=None, exclude=True)
 
@@ -59,13 +61,14 @@ class Config(Settings):
             raise ValueError("threat.min_iou needs defense.tight_iou, such as 0.85")
         return self
 
-    def for_report(self, patch: str | None) -> "Config":
-        """Return this config with `--patch` applied, and without what only training reads."""
+    def for_report(self, patch: str | None, only: Sequence[str] | None = None) -> "Config":
+        """Return this config with `--patch` and `--only` applied, and without training's keys."""
         with reading("--patch"):
             threat = self.threat.model_copy(
                 update={"patch": str(parse_patch(self.threat.patch if patch is None else patch))}
             )
-        return self.model_copy(update={"threat": threat, "guard_training": None})
+        scope = list(map(str, parse_scope(self.scope if only is None else only)))
+        return self.model_copy(update={"threat": threat, "scope": scope, "guard_training": None})
 
     def settled(self, detectors_depth: float) -> "Config":
         """Return this config with no setting left for the detector to decide."""

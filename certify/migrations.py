@@ -80,7 +80,9 @@ FORMAT_1_KEYS: Document = {
 
 # Every key added since, with the value that behaves as format 1 did, as `model_dump` gives it.
 # Keys of an existing section go in a mapping, such as "defense": {"new_key": "old behaviour"}.
-KEYS_ADDED_SINCE: Document = {}
+KEYS_ADDED_SINCE: Document = {
+    "scope": [],
+}
 
 
 def overlaid(base: Document, changes: Document) -> dict[str, Any]:

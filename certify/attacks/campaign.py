@@ -12,9 +12,9 @@ import numpy as np
 from certify.attacks.hiding import Attacker, Judged
 from certify.attacks.search import Moves
 from certify.attacks.target import Target
-from certify.data.classes import match_classes
 from certify.data.drawing import save_picture
 from certify.data.images import ImageFile
+from certify.data.selectors import parse_scope
 from certify.defense.kinds import Kinds
 from certify.deployment import DefendedDetector
 from certify.errors import InputError
@@ -27,6 +27,7 @@ from certify.evaluation.attack_model import (
     broken_picture,
     open_attack,
 )
+from certify.evaluation.counting import Counted
 from certify.evaluation.metrics import finding
 from certify.evaluation.model import Report
 from certify.evidence.record import RunRecord, digest, short_hash
@@ -39,6 +40,7 @@ from certify.review.finished_run import read_finished
 from certify.runs.folder import holding
 from certify.runs.reload import reload_certified
 from certify.runs.worker import load_pixels
+from detectors.boxes import Flags
 from detectors.detections import Detections
 from detectors.errors import blaming
 from detectors.gradients import Differentiable
@@ -53,6 +55,7 @@ def attack_run(
     limit: int | None = None,
     locations: Sequence[Location] = ("anywhere",),
     objects: Objects = "found",
+    only: Sequence[str] | None = None,
     patch_image: Path | None = None,
     steps: int = 100,
     moves: Moves = "random",
@@ -78,12 +81,13 @@ def attack_run(
         check_run_folder(folder)
         report, record = read_finished(folder), evidence.record()
         result, weights = open_attack(folder, report), report.provenance.hashes.weights
+        in_scope = report.object_table().require(parse_scope(only))
         defended = reload_certified(record, report.config, model, guard, device)
         attacker = _RunAttacker(folder, report, evidence, record, defended, patch_file)
         jobs = [
             (at, row)
             for at in dict.fromkeys(locations)
-            for row in attacker.choose(at, objects, seed, limit)
+            for row in attacker.choose(at, objects, in_scope, seed, limit)
         ]
         if not jobs:
             raise InputError(f"{folder}: there is no object to attack with --objects {objects}")
@@ -130,20 +134,19 @@ class _RunAttacker:
         self._patch_image = patch_file.decode() if patch_file else None
         self._record = record
         self._images = record.images_by_name()
-        self._labels = match_classes(
-            record.dataset, record.names, report.config.class_map, report.data.classes
-        ).labels
+        self._labels = Counted.of(record, report.config, report.data.classes).match.labels
         self._kinds = Kinds(report.config.defense, record.names)
 
     def choose(
-        self, location: Location, objects: Objects, seed: int, limit: int | None
+        self, location: Location, objects: Objects, in_scope: Flags, seed: int, limit: int | None
     ) -> list[int]:
         """Return the objects to attack, in a seeded order that does not depend on `limit`."""
         items = self._report.objects
         wanted = (
             row
             for row in random.Random(seed).sample(range(len(items)), len(items))
-            if items[row][location] is not None
+            if in_scope[row]
+            and items[row][location] is not None
             and (objects != "certified" or items[row][location])
             and (objects != "found" or len(self._clean_boxes(row)))
         )

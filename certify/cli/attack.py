@@ -26,6 +26,14 @@ def attack(
         Literal["found", "certified", "all"],
         Option(help="Which objects to attack. `found` means found by the undefended detector."),
     ] = "found",
+    only: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SELECTOR",
+            help="Of the report's objects, attack only those that satisfy this, such as "
+            '"height>=100px". Repeat it to require several.',
+        ),
+    ] = None,
     patch_image: Annotated[
         Path | None,
         Option(
@@ -65,6 +73,7 @@ def attack(
             limit=limit,
             locations=locations,
             objects=objects,
+            only=only,
             patch_image=patch_image,
             steps=steps,
             moves=moves,

@@ -46,6 +46,29 @@ Patch = Annotated[
 Classes = Annotated[
     list[str] | None, Option(help="Count only objects of these classes, for example car,person.")
 ]
+Only = Annotated[
+    list[str] | None,
+    Option(
+        metavar="SELECTOR",
+        help='Count only objects that satisfy this, such as "height>=100px" or timeofday=night. '
+        "Repeat it to require several. It replaces the config's scope.",
+    ),
+]
+By = Annotated[
+    list[str] | None,
+    Option(
+        metavar="KEY",
+        help="Add a table with the figures for each value of this attribute. Can be repeated.",
+    ),
+]
+Metadata = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE.csv",
+        help="Your own attributes of the images: a CSV file with a file_name column. A clip column "
+        "groups frames that are not independent.",
+    ),
+]
 Limit = Annotated[
     int | None, Option(min=1, help="Use only the first N images, sorted by file name.")
 ]
@@ -77,6 +100,8 @@ def _run_options(
     config: Config = None,
     patch: Patch = None,
     classes: Classes = None,
+    only: Only = None,
+    metadata: Metadata = None,
     limit: Limit = None,
     precision: Precision = "fp32",
     device: Device = None,

@@ -10,6 +10,7 @@ from certify.cli import options
 
 @options.with_run_options
 def run(
+    by: options.By = None,
     guard: options.Guard = None,
     ray: Annotated[
         str | None,
@@ -36,6 +37,7 @@ def run(
     with progress_bars() as bar:
         result = api.run(
             **shared,
+            by=by,
             guard=guard,
             ray=ray,
             out=folder,

@@ -1,98 +1,108 @@
 """From stored passes to what is known about each object."""
 
 import hashlib
-
-import numpy as np
+from typing import Any
 
 from certify.config import Config
-from certify.data.classes import ClassMatch
 from certify.defense.admission import admit
 from certify.defense.kinds import Kinds
 from certify.defense.output import Defended, merge
 from certify.defense.passes import Passes
 from certify.defense.views import ViewBoxes
+from certify.evaluation.counting import Counted
 from certify.evaluation.guard_assessment import GuardedImage, assess_guard
 from certify.evaluation.metrics import Tally, Truth, is_found
 from certify.evidence.byte_layout import pack_objectness, pack_passes
 from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence
-from certify.proof.certifier import find_witnesses
+from certify.proof.certifier import Witnesses, find_witnesses
 from certify.proof.cover import Cover
-from detectors.boxes import Ints
 from detectors.detections import Detections
 
-Witness = tuple[list[int], list[float], float, int]  # view, box, score, label
+HEADLINE_COVERAGES = (0.0, 0.25, 0.5)
+_IMAGES_AT_ONCE = 100  # spreads NumPy's cost per call, and bounds the memory for witnesses
 
 
 class Assessment:
-    """The clean results, and lists with one entry an object, in the dataset's order."""
+    """The clean results and the witnesses of a run, under one config.
+
+    Attributes:
+        plain, defended: The clean results of the two detectors.
+        seconds: For each image, the time of the whole-image pass and of the views.
+        guard: For each image, the guard's verdicts. It is empty if the run has no guard.
+        found_clean: For each object, whether the defended detector finds it without a patch.
+        witnesses: For each object, the fields of the few witnesses that prove its verdicts.
+        cover: What the witnesses hide, for the promise that the config's threat asks for.
+        by_coverage: The same for each of `plotted` and `HEADLINE_COVERAGES`.
+        evidence_hash: A hash of all the evidence that was read.
+    """
 
     def __init__(
-        self, evidence: Evidence, record: RunRecord, config: Config, match: ClassMatch
+        self, evidence: Evidence, record: RunRecord, config: Config, counted: Counted
     ) -> None:
-        self._config, self.kinds = config, Kinds(config.defense, record.names)
+        self._evidence, self._record, self._config = evidence, record, config
+        self.kinds = Kinds(config.defense, record.names)
         # No coverage of `prune_threshold` or more can be guaranteed.
         self.plotted = [n / 10 for n in range(10) if n / 10 < config.defense.prune_threshold]
-        self.plain, self.defended = Tally(match), Tally(match)
-        self.seconds: list[tuple[float, float]] = []  # an image: whole, views
+        self.plain, self.defended = Tally(counted.match), Tally(counted.match)
+        self.seconds: list[tuple[float, float]] = []
         self.guard: list[GuardedImage] = []
-        self.name: list[str] = []
         self.found_clean: list[bool] = []
-        self.witnesses: list[list[Witness]] = []
-        # One list for the threat's own promise, then one for each plotted coverage.
-        self._covers: list[list[Cover]] = [[] for _ in range(1 + len(self.plotted))]
+        self.witnesses: list[list[dict[str, Any]]] = []
+        self._content = hashlib.sha256(record.pipeline.encode())
 
-        content, boxes = hashlib.sha256(record.pipeline.encode()), []
-        for sample, key in zip(record.dataset.samples, record.image_hashes, strict=True):
-            passes, truth = evidence.passes(record.pipeline, key), Truth.of(sample, match)
-            content.update(key.encode() + pack_passes(passes))
-            output = merge(passes.whole, passes.seen, config.defense, self.kinds)
-            self._add_clean(passes, output, truth)
-            cuts = self._add_witnesses(admit(passes.seen, config.defense, self.kinds), truth)
-            boxes.append(truth.object_boxes)
-            if record.guard:
-                objectness = evidence.objectness(record.guard_key, key)
-                content.update(record.guard_key.encode() + pack_objectness(objectness))
-                rule, size = record.guard.info.rule, (sample.width, sample.height)
-                self.guard.append(
-                    assess_guard(
-                        objectness, rule, size, output, truth, cuts, config.threat, self.kinds
-                    )
-                )
-        self.evidence_hash = content.hexdigest()
-        self.image: Ints = np.repeat(np.arange(len(boxes)), list(map(len, boxes)))
-        self.cover, *self.cover_by_coverage = map(Cover.join, self._covers)
+        coverages, patches = sorted({*self.plotted, *HEADLINE_COVERAGES}), config.threat.patches
+        images, covers = list(zip(counted.samples, record.image_hashes, strict=True)), []
+        for start in range(0, len(images), _IMAGES_AT_ONCE):
+            block = [
+                self._assess_image(key, Truth.of(sample, counted.match))
+                for sample, key in images[start : start + _IMAGES_AT_ONCE]
+            ]
+            found = Witnesses.join([witnesses for _, witnesses in block])
+            own = found.against(config.threat)
+            covers.append([part.cover(patches) for part in (own, *map(found.covering, coverages))])
+            sources = (admitted for admitted, witnesses in block for _ in witnesses.objects)
+            self.witnesses += map(_describe, sources, own.needed(patches))
+        self.cover, *others = map(Cover.join, zip(*covers, strict=True))
+        self.by_coverage = dict(zip(coverages, others, strict=True))
+        self.evidence_hash = self._content.hexdigest()
+
+    def _assess_image(self, key: str, truth: Truth) -> tuple[ViewBoxes, Witnesses]:
+        record, defense, threat = self._record, self._config.defense, self._config.threat
+        passes = self._evidence.passes(record.pipeline, key)
+        self._content.update(key.encode() + pack_passes(passes))
+        output = merge(passes.whole, passes.seen, defense, self.kinds)
+        self._add_clean(passes, output, truth)
+        admitted = admit(passes.seen, defense, self.kinds)
+        found = find_witnesses(
+            admitted, truth.object_boxes, truth.object_labels, defense, self.kinds
+        )
+        if record.guard:
+            objectness = self._evidence.objectness(record.guard_key, key)
+            self._content.update(record.guard_key.encode() + pack_objectness(objectness))
+            rule, size = record.guard.info.rule, (admitted.views.width, admitted.views.height)
+            cuts = found.against(threat).cover(1).cuts
+            self.guard.append(
+                assess_guard(objectness, rule, size, output, truth, cuts, threat, self.kinds)
+            )
+        return admitted, found
 
     def _add_clean(self, passes: Passes, output: Defended, truth: Truth) -> None:
         whole, recovered = passes.whole, output.take(output.recovered)
         self.plain.add(output.base, whole, truth)
         self.defended.add(output, Detections.join([whole, recovered]), truth)
         self.seconds.append((passes.whole_seconds, passes.view_seconds))
-        self.name += [str(label.name) for label in truth.objects]
         self.found_clean += is_found(output, truth, self._config.threat, self.kinds).tolist()
 
-    def _add_witnesses(self, admitted: ViewBoxes, truth: Truth) -> Ints:
-        """Returns each object's deepest witnessed cuts."""
-        defense, threat = self._config.defense, self._config.threat
-        found = find_witnesses(
-            admitted, truth.object_boxes, truth.object_labels, defense, self.kinds
-        )
-        own = found.against(threat)
-        levels = [own, *map(found.covering, self.plotted)]
-        for covers, witnesses in zip(self._covers, levels, strict=True):
-            covers.append(witnesses.cover(threat.patches))
-        self.witnesses += [_describe(admitted, rows) for rows in own.needed(threat.patches)]
-        return self._covers[0][-1].cuts
 
-
-def _describe(admitted: ViewBoxes, rows: list[int]) -> list[Witness]:
+def _describe(admitted: ViewBoxes, rows: list[int]) -> list[dict[str, Any]]:
     found = admitted.found
     return [
-        (
-            admitted.rects[row].tolist(),
-            found.boxes[row].tolist(),
-            float(found.scores[row]),
-            int(found.labels[row]),
-        )
+        {
+            "view": admitted.rects[row].tolist(),
+            "box": found.boxes[row].tolist(),
+            "score": found.scores.item(row),
+            "label": found.labels.item(row),
+        }
         for row in rows
     ]

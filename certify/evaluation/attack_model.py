@@ -166,4 +166,6 @@ def broken_warning(folder: Path, report: Report) -> str | None:
 
 def _basis(report: Report) -> str:
     hashes = report.provenance.hashes
-    return digest([hashes.evidence, hashes.config, hashes.labels, report.data.class_mapping])
+    facts = [hashes.evidence, hashes.config, hashes.labels, report.data.class_mapping]
+    # Trials name objects by their place in the report, and attributes decide which are in scope.
+    return digest([*facts, hashes.attributes] if report.config.scope else facts)

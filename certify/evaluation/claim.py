@@ -42,7 +42,7 @@ def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Ce
         f"under {attack}.",
         f"{'Each' if threat.patches == 2 else 'The'} patch is {_patch(threat)}.",
         f"An object counts as detected if {_detected(config)}.",
-        *_counted(data),
+        *_counted(data, config.scope),
     ]
     return Claim(
         statement=" ".join(sentences),
@@ -91,8 +91,11 @@ def _not_claimed(threat: Threat) -> list[str]:
     ]
 
 
-def _counted(data: Data) -> list[str]:
+def _counted(data: Data, scope: list[str]) -> list[str]:
     sentences = []
+    if scope:
+        selectors = " and ".join(f"“{selector}”" for selector in scope)
+        sentences.append(f"Only objects that satisfy {selectors} are counted.")
     if data.uncounted:
         kept = [name for name in data.class_mapping if name not in data.uncounted]
         shorter = len(kept) <= len(data.uncounted)

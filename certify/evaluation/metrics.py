@@ -116,6 +116,12 @@ class Tally:
         self._ranked.append((ranked.scores[kept], ranked.labels[kept], outcome[kept] == TRUE))
         self._objects.append(truth.object_labels)
 
+    @property
+    def precision(self) -> float | None:
+        """The share of the output boxes that are true, or None if there are none."""
+        true, false = sum(self.true_boxes), sum(self.false_boxes)
+        return true / (true + false) if true + false else None
+
     def ap50(self) -> float:
         scores, labels, true = (
             np.concatenate(column) for column in zip(*self._ranked, strict=True)

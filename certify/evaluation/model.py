@@ -5,15 +5,17 @@ left out when that report is verified.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from certify.config import Config
 from certify.data.classes import same_class
+from certify.data.dataset import Attributes
+from certify.data.scope import ObjectTable
 from certify.defense.guard.explainer import AlertRule
 from certify.errors import InputError
 from certify.evaluation.sampling import independent_samples
@@ -30,11 +32,15 @@ Box = Annotated[
     tuple[float, float, float, float], Field(description="x1 y1 x2 y2, original pixels")
 ]
 SideName = Literal["left", "top", "right", "bottom"]
+ImageStatus = Literal["evaluated", "background", "labels missing", "out of scope"]
+Cause = Literal["certified", "missed_clean", "covered_by_patch", "no_witness", "some_sides"]
 Value = TypeVar("Value")
 IF_ANY = Field(exclude_if=lambda value: value is None)
 
 
 class Part(BaseModel):
+    """A part of a report. Unknown fields are refused."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -45,10 +51,17 @@ class Part(BaseModel):
 
 
 class ByLocation(Part, Generic[Value]):
+    """One value for each patch location."""
+
     far: Value
     close: Value
     over: Value
     anywhere: Value
+
+    @classmethod
+    def of(cls, values: Iterable[Value]) -> Self:
+        """Take the values in the order of `LOCATIONS`."""
+        return cls(**dict(zip(LOCATIONS, values, strict=True)))
 
     def __getitem__(self, location: Location) -> Value:
         value: Value = getattr(self, location)
@@ -56,6 +69,8 @@ class ByLocation(Part, Generic[Value]):
 
 
 class Certified(Part):
+    """How many objects are certified, of those for which the location has a position."""
+
     certified: int
     total: int
     recall: Fraction | None
@@ -63,7 +78,7 @@ class Certified(Part):
 
 
 class Clean(Part):
-    """At the deployed thresholds and IoU 0.5, with all objects pooled."""
+    """Results without a patch, at the deployed thresholds and IoU 0.5, with all objects pooled."""
 
     precision: Fraction | None
     recall: Fraction | None
@@ -76,6 +91,8 @@ class Clean(Part):
 
 
 class Witness(Part):
+    """An admitted box that guarantees the object at every patch position that its view hides."""
+
     view: tuple[int, int, int, int] = Field(description="the visible x1 y1 x2 y2")
     box: Box
     score: float
@@ -83,19 +100,23 @@ class Witness(Part):
 
 
 class GuardVerdicts(Part):
-    """Under the guard's weaker promise: detected or alerted."""
+    """An object's verdicts under the guard's weaker promise: detected or alerted."""
 
     alone: ByLocation[bool | None]
     combined: ByLocation[bool | None]
 
 
 class ObjectResult(ByLocation[bool | None]):
-    """A verdict is null where the location has no position."""
+    """One counted object. A verdict is null where the location has no position."""
 
     image: str
     name: str = Field(alias="class")
+    id: int | str | None = Field(default=None, description="from the labels; unique in its image")
+    attributes: Attributes = Field(default_factory=dict, description="its own and its image's")
     box: Box
-    found_clean: bool
+    found_clean: bool = Field(description="by the defended detector, as the claim defines it")
+    cause: Cause | None = Field(default=None, description="why it is not certified anywhere")
+    unsafe_sides: list[SideName] = Field(default_factory=list, description="if some_sides")
     largest_patch: ByLocation[int | None] = Field(
         description="side of a square, in pixels; 0: none"
     )
@@ -103,25 +124,33 @@ class ObjectResult(ByLocation[bool | None]):
     guard: Annotated[GuardVerdicts | None, IF_ANY] = None
 
     def cuts(self, width: int, height: int) -> tuple[int, int, int, int]:
-        """The part of the image that every witness's view sees."""
+        """Return the part of the image that every witness's view sees."""
         x1, y1, x2, y2 = zip((0, 0, width, height), *(w.view for w in self.witnesses), strict=True)
         return max(x1), max(y1), min(x2), min(y2)
 
     def described(self) -> str:
+        """Name the object in a message."""
         return f"{self.image}, {self.name} at ({self.box[0]:.0f}, {self.box[1]:.0f})"
 
 
 class ImageResult(Part):
+    """One image of the run, and the number of objects that are counted in it."""
+
     name: str
     sha256: str
     width: int
     height: int
     objects: int
-    status: Literal["evaluated", "background", "labels missing"]
+    status: ImageStatus
+    attributes: Attributes = Field(default_factory=dict)
+    clip: str | None = None
+    frame: int | None = None
     alert: Annotated[bool | None, IF_ANY] = None
 
 
 class Data(Part):
+    """The dataset, and what was counted in it."""
+
     images: int
     objects: int
     ignored: int
@@ -141,6 +170,11 @@ class Data(Part):
     )
     distinct_images: int | None = Field(default=None, description="identical files count once")
     samples: int | None = Field(default=None, description="what the intervals resample")
+    clips: int = 0
+    out_of_scope: int = Field(default=0, description="objects; they are among the ignored ones")
+    lacking: dict[str, int] = Field(
+        default={}, description="objects that are out of scope because they lack this attribute"
+    )
 
     @property
     def remapped(self) -> dict[str, str]:
@@ -155,11 +189,15 @@ class Data(Part):
 
 
 class PatchPoint(Part):
+    """Certified recall against a square patch that covers this share of the image."""
+
     share: Fraction
     recall: ByLocation[Fraction | None]
 
 
 class CoveragePoint(Part):
+    """Certified recall if an output box must cover more than this share of the object."""
+
     min_coverage: Fraction
     recall: ByLocation[Fraction | None]
 
@@ -174,15 +212,67 @@ class Failures(Part):
     sides: dict[SideName, int] = Field(description="of some_sides; an object can lack several")
 
 
+class Track(Part):
+    """One object through the frames of a clip. Only frames in which it is counted are included."""
+
+    clip: str | None
+    track: str
+    name: str = Field(validation_alias="class", serialization_alias="class")
+    frames: int
+    certified_frames: ByLocation[int]
+    longest_gap: ByLocation[int] = Field(description="consecutive frames without a certificate")
+
+
+class Tracks(Part):
+    """The figures for all tracks, with a patch that may change in every frame."""
+
+    certified_every: dict[str, ByLocation[Certified]] = Field(
+        description="by N: the tracks that are certified in at least one of every N frames"
+    )
+    longest_gap: ByLocation[int]
+    each: list[Track]
+
+
+class Reach(Part):
+    """The conditions under which a floor on certified recall is met; null if there are none."""
+
+    largest_patch: int | None = Field(description="side of a square, in pixels")
+    largest_share: Fraction | None = Field(description="a square patch, as a share of the image")
+    least_height: int | None = Field(description="of the objects, in pixels, under the run's patch")
+
+
+class ThresholdTrial(Part):
+    """The results with other admission thresholds, on a sample of the images."""
+
+    inner_threshold: float
+    edge_threshold: float
+    images: int
+    plain_precision: Fraction | None
+    defended_precision: Fraction | None
+    recall: ByLocation[Fraction | None]
+
+
+class Advice(Part):
+    """What would raise certified recall, according to the evidence."""
+
+    floors: dict[str, ByLocation[Reach]]
+    thresholds: list[ThresholdTrial]
+
+
 class Hashes(Part):
+    """The SHA-256 of each input."""
+
     weights: str
     images: str
     labels: str
     config: str
     evidence: str
+    attributes: str | None = None
 
 
 class Provenance(Part):
+    """The model and the runtime that the certificates are about."""
+
     model: str
     preprocessing: str
     runtime: str
@@ -230,25 +320,39 @@ class Report(Part):
     plain: Clean
     defended: Clean
     certified: ByLocation[Certified]
+    at_coverage: dict[str, ByLocation[Certified]] = Field(
+        default={}, description="if a box must cover more than 0%, 25% or 50% of the object"
+    )
     guard: Annotated[GuardResult | None, IF_ANY] = None
     by_class: dict[str, ByLocation[Certified]]
     by_group: dict[str, ByLocation[Certified]]
     by_size: dict[str, ByLocation[Certified]]
+    by_attribute: dict[str, dict[str, ByLocation[Certified]]] = {}
     by_patch: list[PatchPoint]
     by_coverage: list[CoveragePoint]
+    tracks: Tracks | None = None
     failures: ByLocation[Failures]
+    advice: Advice | None = None
     provenance: Provenance
     images: list[ImageResult]
     objects: list[ObjectResult]
 
     def object_samples(self) -> Ints:
         """Return, for each object, the number of the independent sample that it belongs to."""
-        groups = independent_samples([image.sha256 for image in self.images])
+        hashes, clips = zip(*((image.sha256, image.clip) for image in self.images), strict=True)
+        return independent_samples(hashes, clips)[self._image_rows()]
+
+    def object_table(self) -> ObjectTable:
+        """Return the objects in a form that selectors can be evaluated on."""
+        classes = [name for name, target in self.data.class_mapping.items() if target]
+        return ObjectTable(self.objects, self.images, self._image_rows(), classes)
+
+    def _image_rows(self) -> list[int]:
         row = {image.name: row for row, image in enumerate(self.images)}
-        return groups[[row[item.image] for item in self.objects]]
+        return [row[item.image] for item in self.objects]
 
     def miscounts(self) -> Iterator[str]:
-        """Each total that the objects' own verdicts do not add up to."""
+        """Yield one line for each total that the objects' own verdicts do not add up to."""
         tables: list[tuple[str, ByLocation[Certified], Sequence[ByLocation[bool | None]]]] = [
             ("", self.certified, self.objects)
         ]
@@ -278,7 +382,14 @@ class MalformedReportError(InputError):
 
 
 def read_report(run: Path) -> Report:
-    """`run` is a run's folder, or its report.json."""
+    """Read a report of any format.
+
+    Args:
+        run: A run's folder, or its report.json.
+
+    Raises:
+        InputError: If the file is missing. `MalformedReportError` if it is not a report.
+    """
     path = run if run.is_file() else run / REPORT_FILE
     if not path.is_file():
         raise InputError(

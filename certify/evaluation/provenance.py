@@ -3,9 +3,11 @@
 from itertools import zip_longest
 
 from certify.config import Config
-from certify.data.classes import ClassMatch
+from certify.data.dataset import Sample
+from certify.data.scope import ObjectTable
+from certify.data.selectors import parse_scope
 from certify.evaluation import model
-from certify.evaluation.assessment import Assessment
+from certify.evaluation.counting import Counted
 from certify.evaluation.file_names import data_name, file_name, public_notes
 from certify.evidence.record import RunRecord, config_hash, digest, labels_hash, short_hash
 from detectors.boxes import Ints
@@ -14,21 +16,17 @@ _USES = {"guard": "train or calibrate the guard", "tuning": "tune the config"}
 
 
 def describe_data(
-    record: RunRecord,
-    config: Config,
-    match: ClassMatch,
-    classes: list[str] | None,
-    found: Assessment,
-    samples: Ints,
+    record: RunRecord, config: Config, counted: Counted, classes: list[str] | None, samples: Ints
 ) -> model.Data:
     """Count the images and objects. `samples` numbers each image's independent sample."""
-    dataset = record.dataset
+    dataset, match, scope = record.dataset, counted.match, parse_scope(config.scope)
+    table = ObjectTable.of(dataset)
     labelled, seen = dataset.count(), _seen_images(record, config)
     return model.Data(
         images=len(dataset.samples),
-        objects=len(found.image),
-        ignored=sum(len(sample.labels) for sample in dataset.samples) - len(found.image),
-        background=len(dataset.samples) - len(set(found.image.tolist())),
+        objects=len(counted.objects),
+        ignored=sum(len(sample.labels) for sample in dataset.samples) - len(counted.objects),
+        background=(counted.image_in_scope & (counted.per_image == 0)).sum(),
         missing_labels=sum(sample.labels_missing for sample in dataset.samples),
         format=dataset.format,
         source=data_name(record),
@@ -50,6 +48,9 @@ def describe_data(
         seen_images=seen,
         distinct_images=len(set(record.image_hashes)),
         samples=samples.max() + 1,
+        clips=len({sample.clip for sample in dataset.samples} - {None}),
+        out_of_scope=(~table.select(scope)).sum(),
+        lacking=table.lacking(scope),
     )
 
 
@@ -63,7 +64,7 @@ def _seen_images(record: RunRecord, config: Config) -> dict[str, int]:
     return {use: count for use, count in counts.items() if count}
 
 
-def describe_origin(record: RunRecord, config: Config, found: Assessment) -> model.Provenance:
+def describe_origin(record: RunRecord, config: Config, evidence_hash: str) -> model.Provenance:
     """Name the model and the runtime, and hash every input."""
     identity = record.identity
     return model.Provenance(
@@ -79,15 +80,23 @@ def describe_origin(record: RunRecord, config: Config, found: Assessment) -> mod
             images=digest(record.image_hashes),
             labels=labels_hash(record.dataset.samples),
             config=config_hash(config),
-            evidence=found.evidence_hash,
+            evidence=evidence_hash,
+            attributes=digest(list(map(_attributes, record.dataset.samples))),
         ),
         date=str(record.finished_at),
     )
 
 
-def describe_images(record: RunRecord, found: Assessment, objects: Ints) -> list[model.ImageResult]:
-    """Account for every image. `objects` is the number of counted objects in each."""
-    alerts = [image.alert for image in found.guard]
+def _attributes(sample: Sample) -> object:
+    of_labels = [label.attributes for label in sample.labels]
+    return sample.attributes, sample.clip, sample.frame, of_labels
+
+
+def describe_images(
+    record: RunRecord, counted: Counted, alerts: list[bool]
+) -> list[model.ImageResult]:
+    """Account for every image. `alerts` has the guard's answer for each, or is empty."""
+    columns = record.image_hashes, counted.per_image.tolist(), counted.image_in_scope, alerts
     return [
         model.ImageResult(
             name=sample.name,
@@ -95,14 +104,19 @@ def describe_images(record: RunRecord, found: Assessment, objects: Ints) -> list
             width=sample.width,
             height=sample.height,
             objects=count,
-            status="labels missing"
-            if sample.labels_missing
-            else "evaluated"
-            if count
-            else "background",
+            status=_status(sample, count, in_scope),
+            attributes=sample.attributes,
+            clip=sample.clip,
+            frame=sample.frame,
             alert=alert,
         )
-        for sample, sha256, count, alert in zip_longest(
-            record.dataset.samples, record.image_hashes, objects.tolist(), alerts
-        )
+        for sample, sha256, count, in_scope, alert in zip_longest(counted.samples, *columns)
     ]
+
+
+def _status(sample: Sample, objects: int, in_scope: bool) -> model.ImageStatus:
+    if sample.labels_missing:
+        return "labels missing"
+    if not in_scope:
+        return "out of scope"
+    return "evaluated" if objects else "background"

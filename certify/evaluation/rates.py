@@ -1,49 +1,70 @@
-"""Counting verdicts, over all objects or a slice of them."""
+"""Counting verdicts, over all objects or a slice of them.
+
+`verdicts` has one row per object, and one column per location. `samples` gives the independent
+sample (an image, or a whole clip) that each object belongs to.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from certify.evaluation.intervals import interval
-from certify.evaluation.model import ByLocation, Certified, Fraction
+from certify.data.selectors import parse_scope
+from certify.evaluation.intervals import pooled_interval
+from certify.evaluation.model import ByLocation, Certified, Fraction, Report
 from certify.proof.certificate import CERTIFIED, NO_POSITION
 from certify.proof.threat import LOCATIONS
 from detectors.boxes import Ints
 
 
 def share(hits: int, total: int) -> float | None:
+    """Return `hits / total`, or None if there is nothing to count."""
     return float(hits / total) if total else None
 
 
-def recalls(decided: Ints) -> ByLocation[Fraction | None]:
-    shares = map(share, (decided == CERTIFIED).sum(axis=0), (decided != NO_POSITION).sum(axis=0))
-    return ByLocation[Fraction | None](**dict(zip(LOCATIONS, shares, strict=True)))
+def recalls(verdicts: Ints) -> ByLocation[Fraction | None]:
+    """Return the certified recall at each location, without counts or intervals."""
+    hits, totals = (verdicts == CERTIFIED).sum(axis=0), (verdicts != NO_POSITION).sum(axis=0)
+    return ByLocation[Fraction | None].of(map(share, hits, totals))
 
 
-def rate(verdicts: Ints, image: Ints) -> Certified:
-    """`image` says which image each verdict's object is in."""
-    totals = np.bincount(image[verdicts != NO_POSITION])
-    hits = np.bincount(image[verdicts == CERTIFIED], minlength=len(totals))
-    certified, total = hits.sum(), totals.sum()
+def rate(verdicts: Ints, samples: Ints) -> Certified:
+    """Return the certified recall and its interval, given the verdicts for one location."""
+    hits, exposed = verdicts == CERTIFIED, verdicts != NO_POSITION
+    certified, total = hits.sum(), exposed.sum()
     return Certified(
         certified=certified,
         total=total,
         recall=share(certified, total),
-        interval=interval(hits, totals),
+        interval=pooled_interval(hits, exposed, samples),
     )
 
 
-def rates(decided: Ints, image: Ints) -> ByLocation[Certified]:
-    return ByLocation[Certified](
-        **{at: rate(column, image) for at, column in zip(LOCATIONS, decided.T, strict=True)}
-    )
+def rates(verdicts: Ints, samples: Ints) -> ByLocation[Certified]:
+    """Return the `rate` at each location."""
+    return ByLocation[Certified].of(rate(column, samples) for column in verdicts.T)
 
 
 def rates_by(
-    keys: Sequence[str | None], decided: Ints, image: Ints
+    keys: Sequence[str | None], verdicts: Ints, samples: Ints
 ) -> dict[str, ByLocation[Certified]]:
-    """For each key but None, the commonest first."""
+    """Return the `rates` of the objects with each key but None, the most common key first."""
     column = np.array(keys, object)
     slices = ((key, column == key) for key, _ in Counter(keys).most_common() if key is not None)
-    return {key: rates(decided[rows], image[rows]) for key, rows in slices}
+    return {key: rates(verdicts[rows], samples[rows]) for key, rows in slices}
+
+
+def rates_in_scope(report: Report, scope: Sequence[str]) -> ByLocation[Certified]:
+    """Return the certified recall of those of a report's objects that satisfy all the selectors.
+
+    The result equals `certified` of a report that is derived with this scope added.
+
+    Raises:
+        InputError: If an attribute or a value does not exist, or no object is in scope.
+    """
+    chosen = report.object_table().require(parse_scope(scope))
+    verdicts = [
+        [NO_POSITION if item[at] is None else item[at] for at in LOCATIONS]
+        for item in report.objects
+    ]
+    return rates(np.array(verdicts, np.int64)[chosen], report.object_samples()[chosen])

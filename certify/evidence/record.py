@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from certify.config import Config
-from certify.data.dataset import Dataset, Sample
+from certify.data.dataset import Attributes, Dataset, Sample
+from certify.data.metadata import with_metadata
 from certify.defense.guard.recipe import GuardIdentity
 from certify.defense.passes import Floors
 from certify.defense.settings import Defense
@@ -19,6 +21,21 @@ from detectors.protocol import Identity, versions
 
 # Raise this with any change to how views are planned, cut or decoded, to retire old evidence.
 PIPELINE_REVISION = 2
+
+
+class BeforeMetadata(BaseModel):
+    """What a metadata file changed in a dataset, so that another file can take its place."""
+
+    images: list[tuple[Attributes, str | None]]  # each image's own attributes and clip
+    notes: list[str]
+
+    def restore(self, dataset: Dataset) -> Dataset:
+        """Return the dataset as its labels describe it."""
+        samples = [
+            replace(sample, attributes=attributes, clip=clip)
+            for sample, (attributes, clip) in zip(dataset.samples, self.images, strict=True)
+        ]
+        return replace(dataset, samples=samples, notes=self.notes)
 
 
 class RunRecord(BaseModel):
@@ -41,6 +58,8 @@ class RunRecord(BaseModel):
     available_images: int
     limit: int | None
     classes: list[str] | None
+    by: list[str] = []
+    before_metadata: BeforeMetadata | None = None
     pictures: bool
     version: str
     image_hashes: list[str] = []
@@ -51,6 +70,21 @@ class RunRecord(BaseModel):
         return {
             s.name: (s, key) for s, key in zip(self.dataset.samples, self.image_hashes, strict=True)
         }
+
+    def with_metadata(self, path: str | os.PathLike[str] | None) -> "RunRecord":
+        """Return the record with a CSV file's image attributes, in place of any earlier file's.
+
+        Raises:
+            InputError: If the file cannot be read, or does not describe these images.
+        """
+        if path is None:
+            return self
+        own = self.before_metadata.restore(self.dataset) if self.before_metadata else self.dataset
+        before = BeforeMetadata(
+            images=[(sample.attributes, sample.clip) for sample in own.samples], notes=own.notes
+        )
+        dataset = with_metadata(own, path)
+        return self.model_copy(update={"dataset": dataset, "before_metadata": before})
 
     def check_answers(self, defense: Defense) -> None:
         """Raise `InputError` if the defence needs boxes that the evidence does not hold."""

@@ -28,7 +28,8 @@ def rederived(
     Raises:
         InputError: If the evidence cannot answer for the report's config.
     """
-    return derive(evidence, record, report.config, report.data.classes, samples=samples)
+    by = list(report.by_attribute)
+    return derive(evidence, record, report.config, report.data.classes, by, samples=samples)
 
 
 def departures(report: Report, evidence: Evidence, record: RunRecord) -> Iterator[str]:
@@ -50,8 +51,8 @@ def departures(report: Report, evidence: Evidence, record: RunRecord) -> Iterato
 
 
 def _as_format_1(report: Report, evidence: Evidence, record: RunRecord) -> Report:
-    """Format 1 took every image for an independent sample, and named files by their paths."""
-    images = independent_samples([None] * len(record.image_hashes))
+    """Format 1 counted identical images as independent samples, and named files by their paths."""
+    images = independent_samples([sample.clip for sample in record.dataset.samples])
     derived = rederived(report, evidence, record, images)
     source, guard = record.dataset.source, derived.guard
     if guard and record.guard:

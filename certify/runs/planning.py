@@ -9,7 +9,6 @@ from pathlib import Path
 
 from certify import __version__
 from certify.config import Config
-from certify.data.classes import match_classes
 from certify.data.dataset import Dataset
 from certify.data.formats import AnyPath
 from certify.defense.kinds import Kinds
@@ -17,6 +16,7 @@ from certify.defense.passes import Floors
 from certify.defense.settings import Defense
 from certify.deployment import GuardSource, as_guard, check_guarded
 from certify.errors import InputError
+from certify.evaluation.counting import Counted
 from certify.evidence.record import RunRecord, guard_key, pipeline_key
 from certify.runs.worker import Runner, Setup, Worker
 from detectors.loading import Model, as_detector, load
@@ -25,20 +25,30 @@ from detectors.protocol import Detector, Precision
 
 @dataclass(frozen=True)
 class Selection:
-    """The images that a command will run on, and the classes whose objects it counts."""
+    """The images that a command will run on, and how it counts and groups their objects."""
 
     dataset: Dataset
     available_images: int  # before `limit` was applied
     limit: int | None
     classes: list[str] | None
+    by: list[str]
+    metadata: AnyPath | None
 
     @staticmethod
-    def of(available: Dataset, limit: int | None, classes: Sequence[str] | None) -> "Selection":
+    def of(
+        available: Dataset,
+        limit: int | None,
+        classes: Sequence[str] | None,
+        by: Sequence[str] | None = None,
+        metadata: AnyPath | None = None,
+    ) -> "Selection":
         """Select the first `limit` images of a dataset, or all of them."""
         if limit is not None and limit < 1:
             raise InputError("--limit must be at least 1")
         dataset = replace(available, samples=available.samples[:limit])
-        return Selection(dataset, len(available.samples), limit, as_list(classes))
+        return Selection(
+            dataset, len(available.samples), limit, as_list(classes), as_list(by) or [], metadata
+        )
 
 
 def open_detector(model: Model, precision: Precision, device: str | None) -> Detector:
@@ -82,9 +92,8 @@ def open_runner(
 def plan(setup: Setup, selection: Selection, config: Config) -> RunRecord:
     """Check that the networks, the data and the config fit together, and describe the run."""
     config, guard = config.settled(setup.view_depth), setup.guard
-    match_classes(selection.dataset, setup.names, config.class_map, selection.classes)
     Kinds(config.defense, setup.names)
-    return RunRecord(
+    record = RunRecord(
         model=setup.source,
         working_folder=os.getcwd(),
         names=setup.names,
@@ -99,9 +108,12 @@ def plan(setup: Setup, selection: Selection, config: Config) -> RunRecord:
         available_images=selection.available_images,
         limit=selection.limit,
         classes=selection.classes,
+        by=selection.by,
         pictures=True,
         version=__version__,
-    )
+    ).with_metadata(selection.metadata)
+    Counted.of(record, config, record.classes).groups(record.by)
+    return record
 
 
 def run_folder(out: AnyPath | None, model: Model, data: AnyPath, split: str | None) -> Path:
@@ -116,5 +128,5 @@ def run_folder(out: AnyPath | None, model: Model, data: AnyPath, split: str | No
 
 
 def as_list(classes: Sequence[str] | None) -> list[str] | None:
-    """Accept one class name as well as a sequence of them. No names means all classes."""
+    """Accept one name as well as a sequence of them. No names gives None."""
     return [classes] if isinstance(classes, str) else list(classes) if classes else None
