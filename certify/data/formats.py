@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from certify.data import bdd, coco, cvat, darknet, kitti, voc, yolo
 from certify.data.dataset import Dataset
 from certify.data.entries import Source, to_samples
 from certify.data.locate import children
+from certify.data.readers import bdd, coco, cvat, darknet, kitti, voc, yolo
 from certify.errors import InputError
 from certify.files import reading
 

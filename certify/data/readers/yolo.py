@@ -6,7 +6,7 @@ from typing import Any
 
 from certify.data.entries import Listing, Source
 from certify.data.locate import as_path, children, first_existing
-from certify.data.yolo_labels import images_of, read_labels
+from certify.data.readers.yolo_labels import images_of, read_labels
 from certify.errors import InputError
 from certify.files import read_text, read_yaml, reading
 

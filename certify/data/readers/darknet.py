@@ -6,7 +6,7 @@ from pathlib import Path
 from certify.data.entries import Listing, Source
 from certify.data.images import is_image
 from certify.data.locate import as_path, children, read_lines, subfolders
-from certify.data.yolo_labels import images_of, read_labels
+from certify.data.readers.yolo_labels import images_of, read_labels
 from certify.errors import InputError
 from certify.files import read_text
 

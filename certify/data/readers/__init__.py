@@ -1,0 +1,1 @@
+"""One reader per label format. `certify.data.formats` chooses among them."""
