@@ -1,4 +1,4 @@
-"""What a classifier says of image files."""
+"""Classifying image files, with or without a defence."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +15,7 @@ _DEFENCES = {"minority-reports": minority_reports, "patchcleanser": patchcleanse
 
 
 def find_images(sources: Sequence[Path]) -> list[Path]:
+    """Expand folders into the image files that they contain."""
     found = []
     for source in sources:
         if not (inside := list_images(source) if source.is_dir() else [source]):
@@ -24,6 +25,7 @@ def find_images(sources: Sequence[Path]) -> list[Path]:
 
 
 def plain_answers(model: Classifier, paths: Sequence[Path]) -> Iterator[Answer]:
+    """Yield the undefended classifier's answer for each image."""
     for images in read_batches(paths, model.description.side):
         yield from map(Answer, model.scores(images).argmax(1).tolist())
 
@@ -31,5 +33,6 @@ def plain_answers(model: Classifier, paths: Sequence[Path]) -> Iterator[Answer]:
 def defended_answers(
     model: Classifier, paths: Sequence[Path], defence: str, patch: Patch, masks: int
 ) -> Iterator[Answer]:
+    """Yield the answer of a sliding-mask defence for each image."""
     for path in paths:
         yield _DEFENCES[defence](Masked(model, ImageFile.read(path).decode(), patch, masks))

@@ -1,4 +1,4 @@
-"""Random changes to a batch of training images, (n, 3, side, side) from 0 to 255."""
+"""Data augmentation for batches of shape (n, 3, side, side), with values from 0 to 255."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,8 @@ from certify.art.masking.masks import GREY
 from certify.art.recipe import Recipe
 
 
-def varied(images: Tensor, recipe: Recipe) -> Tensor:
+def augmented(images: Tensor, recipe: Recipe) -> Tensor:
+    """Apply the recipe's random shifts, flips and contrast changes."""
     count, side, reach = len(images), recipe.side, round(recipe.shift * recipe.side)
     padded = pad(images.float(), (reach,) * 4, mode="replicate")
     offsets = torch.randint(2 * reach + 1, (count, 2)).tolist()
@@ -26,7 +27,7 @@ def varied(images: Tensor, recipe: Recipe) -> Tensor:
 
 
 def occluded(images: Tensor) -> Tensor:
-    """Under two grey squares, of the sizes that the sliding-mask defences use."""
+    """Cover each image with two grey squares, of the sizes that sliding-mask defences use."""
     side = images.shape[-1]
     for _ in range(2):
         size = torch.randint(side // 5, side // 2 + 1, (len(images), 1, 1))

@@ -15,13 +15,18 @@ RESNET20 = "resnet20"
 
 
 class Backbone(NamedTuple):
+    """A network, with the mean and standard deviation that its input is normalised by."""
+
     network: nn.Module
     mean: Sequence[float] = (0.485, 0.456, 0.406)
-    spread: Sequence[float] = (0.229, 0.224, 0.225)
+    std: Sequence[float] = (0.229, 0.224, 0.225)
 
 
 def build_backbone(name: str, classes: int, pretrained: bool) -> Backbone:
-    """`resnet20`, `alexnet[@WEIGHTS]` or `timm:NAME[@WEIGHTS]`. Only `pretrained` downloads."""
+    """Build `resnet20`, `alexnet[@WEIGHTS]` or `timm:NAME[@WEIGHTS]`.
+
+    Weights are loaded or downloaded only if `pretrained` is true.
+    """
     name, _, file = name.partition("@")
     weights = Path(file).expanduser() if file and pretrained else None
     if name == RESNET20 and not file:

@@ -1,4 +1,4 @@
-"""What attacks and defences need of a classifier."""
+"""The interface that attacks and defences use to query a classifier."""
 
 from typing import Annotated, Literal, Protocol
 
@@ -13,7 +13,7 @@ Side = Annotated[int, Field(ge=16, le=1024)]
 
 
 class Description(Settings):
-    """The part of a model file's header that every kind has."""
+    """The fields that every classifier file has in its header."""
 
     format: Literal[1]
     task: Task
@@ -21,26 +21,34 @@ class Description(Settings):
 
 
 class Classifier(Protocol):
+    """A trained CNN or Brain Programming model."""
+
     @property
-    def description(self) -> Description: ...
+    def description(self) -> Description:
+        """The model's task and input size."""
 
     def scores(self, images: Tensor) -> Tensor:
-        """(n, classes) on the CPU, of (n, 3, side, side) uint8. The highest is the answer."""
+        """Return (n, classes) scores on the CPU, for uint8 images of (n, 3, side, side)."""
 
-    def state_dict(self) -> dict[str, Tensor]: ...
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return the tensors to save in the model's file."""
 
 
 def margins(scores: Tensor, labels: Tensor) -> Tensor:
-    """How far each label's score is above the best of the others."""
+    """Return how far each label's score is above the best score of any other class."""
     others = scores.scatter(1, labels[:, None], -torch.inf).amax(1)
     return scores.gather(1, labels[:, None])[:, 0] - others
 
 
 def log_odds(scores: Tensor, labels: Tensor) -> Tensor:
-    """It falls as cross-entropy rises, with the same gradient signs, but never rounds to zero."""
+    """Return the log odds of each label.
+
+    Lowering them raises the cross-entropy. Unlike its gradient, theirs never rounds to zero.
+    """
     own = labels.to(scores.device)[:, None]
     return scores.gather(1, own)[:, 0] - scores.scatter(1, own, -torch.inf).logsumexp(1)
 
 
 def is_right(model: Classifier, images: Tensor, labels: Tensor) -> Tensor:
+    """Return which images the model classifies correctly."""
     return model.scores(images).argmax(1) == labels

@@ -13,22 +13,24 @@ from detectors.errors import blaming
 from detectors.runtimes.torch import choose_device, exact_inference, has_quick_bf16
 
 INCEPTION = "timm:inception_v3.tv_in1k"
-_PIXELS_A_PASS = 128 * 32 * 32  # on a CPU, more falls out of the cache
+_PIXELS_PER_BATCH = 128 * 32 * 32  # larger batches do not fit a CPU's cache
 
 
 class CnnDescription(Description):
+    """The header of a CNN's file."""
+
     kind: Literal["cnn"] = "cnn"
     backbone: str
 
 
 class Cnn(nn.Module):
-    """Called with pixels from 0 to 255, it is quick and has gradients. `scores` is the verdict."""
+    """A CNN that takes pixels from 0 to 255. Use `scores` for any result that is reported."""
 
     mean: Tensor
     spread: Tensor
 
     def __init__(self, description: CnnDescription, device: str | None, start: str = "") -> None:
-        """`start` names the pretrained weights. Without it they are random, to be loaded over."""
+        """`start` names pretrained weights. Without it, the weights are random until loaded."""
         super().__init__()
         with blaming("--device"):
             self.description, self.device = description, choose_device(device)
@@ -39,24 +41,28 @@ class Cnn(nn.Module):
             self.register_buffer(key, 255 * torch.tensor(values)[:, None, None])
         placed: Any = self
         placed.to(self.device, memory_format=torch.channels_last).eval()
-        pixels = _PIXELS_A_PASS * (32 if self.device.type == "cuda" else 1)
-        self.images_a_pass = max(pixels // description.side**2, 8)
+        pixels = _PIXELS_PER_BATCH * (32 if self.device.type == "cuda" else 1)
+        self.batch_size = max(pixels // description.side**2, 8)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return logits with gradients, using bf16 where that is faster."""
         with torch.autocast(self.device.type, torch.bfloat16, has_quick_bf16(self.device)):
             return self.logits(images)
 
     def scores(self, images: Tensor) -> Tensor:
+        """Return logits in exact fp32, without gradients."""
         with exact_inference(self.device):
-            return torch.cat([self.logits(part) for part in images.split(self.images_a_pass)]).cpu()
+            return torch.cat([self.logits(part) for part in images.split(self.batch_size)]).cpu()
 
     def logits(self, images: Tensor) -> Tensor:
+        """Return logits with gradients, in the current precision."""
         normal = (images.to(self.device).float() - self.mean) / self.spread
         logits: Tensor = self.network(normal.contiguous(memory_format=torch.channels_last))
         return logits.float()
 
 
 def imagenet_inception(device: str | None) -> Cnn:
+    """Load Inception-V3 with its ImageNet weights and class names."""
     from torchvision.models import Inception_V3_Weights
 
     task = Task(folders=Inception_V3_Weights.IMAGENET1K_V1.meta["categories"])
@@ -65,6 +71,7 @@ def imagenet_inception(device: str | None) -> Cnn:
 
 
 def with_gradients(model: Classifier, advice: str = "Give a CNN") -> Cnn:
+    """Return the model if it is a CNN. Otherwise raise InputError, ending with `advice`."""
     if not isinstance(model, Cnn):
         raise InputError(f"Brain Programming has no gradients. {advice}")
     return model

@@ -1,4 +1,4 @@
-"""A classifier's accuracy, clean and under one attack."""
+"""Measuring a classifier's accuracy, on clean images and under an attack."""
 
 from typing import Literal
 
@@ -32,6 +32,8 @@ _DEFAULTS: dict[AttackName, dict[str, object]] = {
 
 
 class Attack(Settings):
+    """An attack and its settings."""
+
     name: AttackName
     epsilon: int = 0
     steps: int = 0
@@ -41,6 +43,7 @@ class Attack(Settings):
 
     @staticmethod
     def named(name: AttackName, **options: object) -> "Attack":
+        """Return an attack with its defaults, overridden by the options that are not None."""
         given = {key: value for key, value in options.items() if value is not None}
         if unused := given.keys() - _DEFAULTS[name].keys():
             raise InputError(f"--{min(unused).replace('_', '-')} does not apply to --attack {name}")
@@ -48,11 +51,13 @@ class Attack(Settings):
 
     @property
     def patch(self) -> PatchAttack:
+        """These settings as a patch attack."""
         return PatchAttack(self.variant, self.steps, self.step_size, self.restarts)
 
     def __call__(
         self, model: Classifier, images: Tensor, labels: Tensor, rng: np.random.Generator
     ) -> Tensor:
+        """Return the attacked images, as uint8."""
         if self.name == "noise":
             return noise(images, self.epsilon, rng)
         if self.name == "query":
@@ -66,12 +71,16 @@ class Attack(Settings):
 
 
 class ClassResult(BaseModel):
+    """The counts for one class. `right` is under the attack, if there is one."""
+
     images: int
     clean_right: int
     right: int
 
 
 class Evaluation(BaseModel):
+    """The result that `certify art evaluate --json` prints."""
+
     format: Literal[1] = 1
     images: int
     accuracy: float  # balanced, and under the attack if there is one
@@ -90,7 +99,7 @@ def evaluate(
     seed: int = 0,
     progress: Progress = unwatched,
 ) -> Evaluation:
-    """The attack is made against `source`, if there is one, and shown to `model`."""
+    """Measure balanced accuracy. The attack targets `source` if given, and is tested on `model`."""
     sample, side = (
         draw_sample(collection, model.description.task, limit, seed),
         model.description.side,
@@ -131,8 +140,8 @@ def _check_source(model: Classifier, source: Classifier, attack: Attack | None) 
     ours, theirs = model.description, source.description
     if theirs.task.positive not in (None, ours.task.positive):
         raise InputError(
-            f"--source tells only {theirs.task.positive!r} from the rest, "
-            "and MODEL has another task"
+            f"--source only separates {theirs.task.positive!r} from the other classes, "
+            "but MODEL has another task"
         )
     if attack and attack.name == "patch" and ours.side != theirs.side:
         raise InputError(f"a patch made at {theirs.side} px does not fit a model of {ours.side} px")

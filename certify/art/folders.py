@@ -1,4 +1,4 @@
-"""Datasets that are a folder of images for each class."""
+"""Datasets that have one folder of images per class."""
 
 import os
 import unicodedata
@@ -22,16 +22,19 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Collection:
+    """The image files of one split, by class name."""
+
     folder: Path
     by_class: dict[str, list[Path]]
 
     @staticmethod
     def read(folder: Path) -> "Collection":
+        """List the images in each class folder. Classes without images are left out."""
         by_class = {name: list_images(path) for name, path in _by_name(folder).items()}
         if loose := sorted(filter(is_image, os.listdir(folder))):
             raise InputError(
-                f"{folder / loose[0]}: it lies in no class's folder. DATA holds a folder of "
-                "images for each class"
+                f"{folder / loose[0]}: this image is in no class's folder. DATA must hold one "
+                "folder of images per class"
             )
         if not any(by_class.values()):
             raise InputError(f"{folder}: found no folders of images")
@@ -44,7 +47,7 @@ def _by_name(folder: Path) -> dict[str, Path]:
 
 
 def splits_of(data: Path) -> dict[str, Path]:
-    """The collections in `data`, or none if its subfolders are themselves the classes."""
+    """Return the split folders in `data`, or nothing if its subfolders are the classes."""
     inside = _by_name(data)
     named = (path for name, path in inside.items() if name.lower() in TRAINING + VALIDATION)
     # A class can be called `train`, but then it holds images and not only folders.
@@ -53,7 +56,7 @@ def splits_of(data: Path) -> dict[str, Path]:
 
 
 def read_collection(data: Path, split: str | None, usual: Sequence[str]) -> Collection:
-    """`data` itself, or else its `split`, or else the first of the `usual` splits that it has."""
+    """Read the given split, or the first of the `usual` ones, or `data` itself if it has none."""
     splits = {name.lower(): path for name, path in splits_of(data).items()}
     if not splits and split is None:
         return Collection.read(data)
@@ -66,14 +69,14 @@ def read_collection(data: Path, split: str | None, usual: Sequence[str]) -> Coll
 
 
 def evenly(groups: Iterable[Sequence[Item]]) -> list[Item]:
-    """One of each group in turn, so that any first part is as even as the groups allow."""
+    """Take one item from each group in turn, so that any prefix is as balanced as possible."""
     return [item for item in chain.from_iterable(zip_longest(*groups)) if item is not None]
 
 
 def labelled(
     collection: Collection, labels: dict[str, int], limit: int | None = None, seed: int = 0
 ) -> list[tuple[Path, int]]:
-    """A random sample, even across the labels and, within one label, across its folders."""
+    """Return a random sample that is balanced across labels, and across each label's folders."""
     rng, folders = Random(seed), defaultdict(list)
     for name, paths in collection.by_class.items():
         folders[labels[name]].append([(p, labels[name]) for p in rng.sample(paths, len(paths))])

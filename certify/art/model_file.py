@@ -1,4 +1,4 @@
-"""A classifier's file. It holds numbers and names only, so opening one runs nothing."""
+"""A classifier's file. It holds only numbers and names, so opening one runs no code."""
 
 from pathlib import Path
 from typing import Literal
@@ -21,10 +21,12 @@ class _Kind(BaseModel):
 
 
 def save_model(path: Path, model: Classifier) -> None:
+    """Write a classifier's file."""
     write_tensors(path, model.state_dict(), _HEADER_KEY, model.description)
 
 
 def load_model(path: Path, device: str | None = None) -> Classifier:
+    """Load a classifier of either kind. Raises InputError if the file is not one."""
     with reading(path):
         content = path.read_bytes()
         hint = "not a classifier; make one with `certify art train`"

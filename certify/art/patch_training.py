@@ -1,4 +1,4 @@
-"""The attacked half of a training batch."""
+"""Adversarial training: attacking part of each training batch with patches."""
 
 import numpy as np
 import torch
@@ -9,12 +9,14 @@ from certify.art.cnn import Cnn
 from certify.art.recipe import Recipe, Variant
 from certify.attacks.search import paste
 
-_KEPT_A_CLASS = 8
+_KEPT_PER_CLASS = 8
 
 
-class Sparring(nn.Module):
-    """Some searches go on from a patch that was found for the same class, so that a few steps
-    add up to a strong attack. It is a module so that checkpoints hold those patches.
+class PatchAdversary(nn.Module):
+    """Attacks training images.
+
+    Some searches continue from a patch that was found earlier for the same class, so a few steps
+    per batch add up to a strong attack. This is a module so that checkpoints include those patches.
     """
 
     content: Tensor
@@ -24,14 +26,15 @@ class Sparring(nn.Module):
         super().__init__()
         self._attack = PatchAttack(variant, recipe.attack_steps, recipe.attack_step_size)
         self._carried, self._layout = recipe.attack_carried, Layout(recipe.side)
-        kept = self._attack.starts(self._layout, classes * _KEPT_A_CLASS, _generator())
+        kept = self._attack.starts(self._layout, classes * _KEPT_PER_CLASS, _generator())
         self.register_buffer("content", kept.content)
         self.register_buffer("corners", kept.corners)
 
     def forward(self, model: Cnn, images: Tensor, labels: Tensor) -> Tensor:
+        """Return the images with the most harmful patches that were found."""
         rng = _generator()
         start = self._attack.starts(self._layout, len(images), rng)
-        slots = labels * _KEPT_A_CLASS + torch.randint_like(labels, _KEPT_A_CLASS)
+        slots = labels * _KEPT_PER_CLASS + torch.randint_like(labels, _KEPT_PER_CLASS)
         carried = torch.rand(len(images)) < self._carried
         start.content[carried] = self.content[slots[carried]]
         if self._attack.variant != "random":
@@ -44,5 +47,5 @@ class Sparring(nn.Module):
 
 
 def _generator() -> np.random.Generator:
-    """From torch's, which the training loop seeds at each step."""
+    """Seed a NumPy generator from torch's, which the training loop seeds at each step."""
     return np.random.default_rng(int(torch.randint(2**62, ())))

@@ -1,4 +1,4 @@
-"""How a network is trained."""
+"""The settings for training a CNN."""
 
 from typing import Annotated, Any, Literal
 
@@ -17,6 +17,8 @@ _SHIPPED = "certify.configs.art"
 
 
 class Recipe(Settings):
+    """Training settings. configs/art/resnet20.yaml explains each key."""
+
     format: FormatOne = 1
     side: Side
     epochs: Count
@@ -36,7 +38,7 @@ class Recipe(Settings):
 
 
 def load_recipe(kind: str, config: str | None = None, **options: Any) -> Recipe:
-    """The kind's defaults, under the user's file, under the options that were given."""
+    """Start from the defaults for `kind`, then apply the user's file, then the given options."""
     values = read_yaml(shipped_settings(_SHIPPED)[kind])
     if config:
         path = find_settings(config, _SHIPPED)

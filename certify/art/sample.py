@@ -1,4 +1,4 @@
-"""The images that a command counts, with their labels for one task."""
+"""The images that a command uses, with their labels for one task."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from certify.progress import Progress, unwatched
 
 @dataclass(frozen=True)
 class Sample:
+    """Image files, with the class folder and the label of each."""
+
     task: Task
     paths: Sequence[Path]
     folders: Sequence[str]
@@ -23,23 +25,26 @@ class Sample:
 
     @property
     def described(self) -> str:
+        """The number of images, and of classes if some have no images."""
         present, known = len(self.labels.unique()), len(self.task.classes)
         return f"{len(self.paths)} images" + f" ({present} of {known} classes)" * (present < known)
 
     def batches(self, side: int, progress: Progress = unwatched) -> Iterator[tuple[slice, Tensor]]:
+        """Yield each batch of images, with its position in the sample."""
         done = 0
         for images in read_batches(self.paths, side):
             progress(done, len(self.paths))
             yield slice(done, done := done + len(images)), images
 
     def balanced(self, right: Tensor) -> float:
-        """The mean over the classes that have images."""
+        """Return the balanced accuracy: the mean over the classes that have images."""
         return float(
             np.mean([right[self.labels == k].double().mean() for k in self.labels.unique()])
         )
 
 
 def draw_sample(collection: Collection, task: Task, limit: int | None, seed: int = 0) -> Sample:
+    """Choose up to `limit` images at random, balanced across the task's classes."""
     paths, labels = zip(*labelled(collection, task.labels(collection), limit, seed), strict=True)
     folder_of = {path: name for name, inside in collection.by_class.items() for path in inside}
     return Sample(task, paths, [folder_of[path] for path in paths], torch.tensor(labels))

@@ -1,4 +1,4 @@
-"""The comparison of Olague and others (2020), with a control and a direct attack added."""
+"""The comparison by Olague and others (2020), with a noise control and a direct attack added."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,14 +10,14 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from certify.art.attacks.gradient import noise, shifted, uphill
+from certify.art.attacks.gradient import gradient_signs, noise, shifted
 from certify.art.brain.evolution import SIDE
 from certify.art.classifier import Classifier, is_right
 from certify.art.cnn import Cnn
 from certify.art.evaluation import Attack
 from certify.art.folders import TRAINING, VALIDATION, Collection, read_collection, splits_of
 from certify.art.sample import Sample, draw_sample
-from certify.art.study_models import Plan, Shelf
+from certify.art.study_models import ModelCache, StudyOptions
 from certify.art.task import Task
 from certify.errors import InputError
 from certify.overwriting import check_outside
@@ -29,7 +29,7 @@ Kind = Literal["cnn", "brain"]
 
 
 class Row(BaseModel):
-    """Balanced accuracies. Each list has one for every epsilon."""
+    """Balanced accuracies of one classifier. Each list has one value per epsilon."""
 
     collection: str
     medium: str
@@ -42,6 +42,8 @@ class Row(BaseModel):
 
 
 class Study(BaseModel):
+    """The content of study.json."""
+
     format: Literal[1] = 1
     epsilons: list[int] = list(EPSILONS)
     queries: int
@@ -52,29 +54,32 @@ def run_study(
     data: Path,
     second: Path | None,
     media: Sequence[str],
-    plan: Plan,
+    options: StudyOptions,
     out: Path,
     stages: Stages = no_stages,
 ) -> Study:
+    """Train both classifiers for each class in `media` (default: all), and attack them."""
     check_outside(out, data)
-    if plan.recipe.side != SIDE:
+    if options.recipe.side != SIDE:
         raise InputError(f"both classifiers see the same images, so the side must be {SIDE}")
     training, tests = _collections(data, second)
     tasks = [Task.of(training, medium) for medium in media or training.by_class]
-    for test in tests.values():  # whatever can refuse does so before the long part
+    for test in tests.values():  # check everything before the training starts
         check_outside(out, test.folder)
         tasks[0].labels(test)
-    shelf, rows = Shelf(out / "models", training, plan), list[Row]()
+    cache, rows = ModelCache(out / "models", training, options), list[Row]()
     with holding(out):
         for task in tasks:
             medium = str(task.positive)
             named = partial(_about, stages, medium)
-            cnn, brain = shelf.cnn(medium, named), shelf.brain(medium, named)
+            cnn, brain = cache.cnn(medium, named), cache.brain(medium, named)
             for name, test in tests.items():
-                sample = draw_sample(test, task, plan.limit, plan.seed)
-                rows += _rows(name, sample, cnn, brain, plan, named(f"images of {name} attacked"))
+                sample = draw_sample(test, task, options.limit, options.seed)
+                rows += _rows(
+                    name, sample, cnn, brain, options, named(f"images of {name} attacked")
+                )
     rows.sort(key=lambda row: list(tests).index(row.collection))
-    return Study(queries=plan.queries, rows=rows)
+    return Study(queries=options.queries, rows=rows)
 
 
 def _about(stages: Stages, medium: str, stage: str) -> Progress:
@@ -82,7 +87,7 @@ def _about(stages: Stages, medium: str, stage: str) -> Progress:
 
 
 def _collections(data: Path, second: Path | None) -> tuple[Collection, dict[str, Collection]]:
-    """The one to train on, and by name those to test on."""
+    """Return the collection to train on, and the collections to test on by name."""
     if not (splits := splits_of(data)):
         raise InputError(f"{data}: a study needs train and val folders, each of class folders")
     training, validation = (read_collection(data, None, usual) for usual in (TRAINING, VALIDATION))
@@ -96,14 +101,19 @@ def _collections(data: Path, second: Path | None) -> tuple[Collection, dict[str,
 
 
 def _rows(
-    name: str, sample: Sample, cnn: Cnn, brain: Classifier, plan: Plan, progress: Progress
+    name: str,
+    sample: Sample,
+    cnn: Cnn,
+    brain: Classifier,
+    options: StudyOptions,
+    progress: Progress,
 ) -> Iterator[Row]:
     models: dict[Kind, Classifier] = {"cnn": cnn, "brain": brain}
-    rng = np.random.default_rng(plan.seed)
+    rng = np.random.default_rng(options.seed)
     outcomes: dict[Kind, list[Tensor]] = {kind: [] for kind in models}
     for rows, images in sample.batches(cnn.description.side, progress):
         labels = sample.labels[rows]
-        signs = uphill(cnn, images, labels)
+        signs = gradient_signs(cnn, images, labels)
         shown = [
             images,
             *(shifted(images, epsilon * signs) for epsilon in EPSILONS),
@@ -111,7 +121,7 @@ def _rows(
         ]
         for kind, model in models.items():
             right = [is_right(model, version, labels) for version in shown]
-            right += _withstanding(model, images, labels, right[0], plan.queries, rng)
+            right += _withstanding(model, images, labels, right[0], options.queries, rng)
             outcomes[kind].append(torch.stack(right))
     for kind, parts in outcomes.items():
         clean, *attacked = map(sample.balanced, torch.cat(parts, 1))
@@ -136,7 +146,7 @@ def _withstanding(
     queries: int,
     rng: np.random.Generator,
 ) -> Iterator[Tensor]:
-    """What fools an image at one epsilon is within every larger one, so only the rest go on."""
+    """Yield which images are still correct at each epsilon. Fooled images stay fooled."""
     for epsilon in EPSILONS:
         attack = (
             Attack.named("pgd", epsilon=epsilon)

@@ -1,4 +1,4 @@
-"""A study's classifiers: trained once, and reused for the same images and settings."""
+"""A study's classifiers. They are trained once, and reused for the same images and settings."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,9 @@ from certify.progress import Stages
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyOptions:
+    """The options of `certify art study`."""
+
     backbone: str
     recipe: Recipe
     generations: int
@@ -29,45 +31,49 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ModelCache:
+    """A folder of trained models, each named by a hash of its data and settings."""
+
     folder: Path
     training: Collection
-    plan: Plan
+    options: StudyOptions
 
     def cnn(self, medium: str, stages: Stages) -> Cnn:
-        plan, weights = self.plan, self.plan.backbone.partition("@")[2]
+        """Load the CNN for this class, training it first if needed."""
+        options, weights = self.options, self.options.backbone.partition("@")[2]
         start = file_hash(Path(weights).expanduser()) if weights else None
-        file = self._file(f"{medium}-cnn", plan.backbone, start, plan.recipe.model_dump())
+        file = self._file(f"{medium}-cnn", options.backbone, start, options.recipe.model_dump())
         if not file.exists():
             train_cnn(
                 self.training,
                 medium,
-                plan.backbone,
-                plan.recipe,
+                options.backbone,
+                options.recipe,
                 file,
-                seed=plan.seed,
-                device=plan.device,
+                seed=options.seed,
+                device=options.device,
                 stages=stages,
             )
-        return with_gradients(load_model(file, plan.device))
+        return with_gradients(load_model(file, options.device))
 
     def brain(self, medium: str, stages: Stages) -> Classifier:
-        plan = self.plan
-        file = self._file(f"{medium}-brain", plan.generations, plan.population)
+        """Load the Brain Programming model for this class, training it first if needed."""
+        options = self.options
+        file = self._file(f"{medium}-brain", options.generations, options.population)
         if not file.exists():
             train_brain(
                 self.training,
                 medium,
                 file,
-                generations=plan.generations,
-                population=plan.population,
-                seed=plan.seed,
+                generations=options.generations,
+                population=options.population,
+                seed=options.seed,
                 stages=stages,
             )
         return load_model(file)
 
     def _file(self, name: str, *settings: object) -> Path:
-        key = short_hash(digest([self._content, self.plan.seed, *settings]))
+        key = short_hash(digest([self._content, self.options.seed, *settings]))
         return self.folder / f"{name}-{key}.safetensors"
 
     @cached_property

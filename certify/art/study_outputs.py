@@ -1,4 +1,4 @@
-"""A study as a table, a plot and JSON."""
+"""Writing a study as tables, a plot and JSON."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ _LINES = {"fgsm": ("FGSM", "o-"), "noise": ("noise", "s:"), "direct": ("direct a
 
 
 def study_tables(study: Study) -> dict[str, tuple[list[str], list[list[str]]]]:
-    """By title, the headers and rows of each collection and classifier."""
+    """Return the headers and rows for each collection and classifier, by table title."""
     headers = ["medium", "clean", *(name for name, _ in _LINES.values())]
     sizes = ", ".join(map(str, study.epsilons))
     tables = {}
@@ -42,6 +42,7 @@ def check_study_folder(out: Path) -> None:
 
 
 def write_study(study: Study, out: Path) -> None:
+    """Write study.md, study.svg and study.json."""
     sections = [f"{escape(title)}\n\n{table(*body)}" for title, body in study_tables(study).items()]
     write_whole(out / "study.md", "\n\n".join(sections) + "\n")
     write_whole(out / "study.svg", _plot(study))

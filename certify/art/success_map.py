@@ -1,4 +1,4 @@
-"""Where on an image a patch succeeds."""
+"""A heat map of the positions at which a patch fools a classifier."""
 
 import io
 from pathlib import Path
@@ -26,7 +26,7 @@ def draw_success_map(
     seed: int,
     progress: Progress,
 ) -> None:
-    """At each position, the share that is fooled of the images that are right without a patch."""
+    """For each position, plot the share of correctly classified images that a patch fools."""
     sample, layout = (
         draw_sample(collection, model.description.task, limit, seed),
         Layout(model.description.side),

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from certify.art.augment import occluded, varied
+from certify.art.augment import augmented, occluded
 from certify.art.cnn import Cnn, CnnDescription
 from certify.art.folders import Collection
 from certify.art.model_file import check_out, save_model
-from certify.art.patch_training import Sparring
+from certify.art.patch_training import PatchAdversary
 from certify.art.pixels import fingerprint, read_images
 from certify.art.recipe import Recipe
 from certify.art.sample import draw_sample
@@ -18,7 +18,7 @@ from certify.art.task import Task
 from certify.errors import InputError
 from certify.progress import Stages, no_stages
 from certify.runs.folder import workspace
-from certify.training.loop import Course, fit, one_cycle
+from certify.training.loop import Schedule, fit, one_cycle
 from detectors.errors import blaming
 from detectors.runtimes.torch import weights_hash
 
@@ -34,7 +34,7 @@ def train_cnn(
     device: str | None = None,
     stages: Stages = no_stages,
 ) -> Cnn:
-    """Repeating an interrupted call resumes from its last checkpoint."""
+    """Train a CNN and save it. Repeating an interrupted call resumes from its last checkpoint."""
     check_out(out, collection.folder, backbone.partition("@")[2])
     task = Task.of(collection, positive)
     name = backbone.partition("@")[0]
@@ -46,12 +46,19 @@ def train_cnn(
     with blaming(f"{backbone} at {recipe.side} px"):
         model.scores(torch.zeros(1, 3, recipe.side, recipe.side))
     images = read_images(sample.paths, recipe.side, stages("images read"))
-    lesson = _Lesson(model, images, sample.labels, recipe)
-    data = fingerprint(lesson.images, lesson.labels)
+    objective = _Objective(model, images, sample.labels, recipe)
+    data = fingerprint(objective.images, objective.labels)
     with workspace(out, data, recipe.model_dump(), weights_hash(model), seed) as work:
-        course = Course(len(lesson.labels), recipe.batch, recipe.epochs, lesson.learning_rate, seed)
+        schedule = Schedule(
+            len(objective.labels), recipe.batch, recipe.epochs, objective.learning_rate, seed
+        )
         fit(
-            lesson, lesson.optimiser(), lesson.loss, course, work / "checkpoint.pt", stages("steps")
+            objective,
+            objective.optimiser(),
+            objective.loss,
+            schedule,
+            work / "checkpoint.pt",
+            stages("steps"),
         )
         if not all(weight.isfinite().all() for weight in model.parameters()):
             raise InputError(f"{out}: the training diverged; lower the recipe's learning_rate")
@@ -59,8 +66,8 @@ def train_cnn(
     return model.eval().requires_grad_(False)
 
 
-class _Lesson(torch.nn.Module):
-    """A module, so that checkpoints hold all its state."""
+class _Objective(torch.nn.Module):
+    """The model with its data and loss. It is a module, so that checkpoints hold all its state."""
 
     def __init__(self, model: Cnn, images: Tensor, labels: Tensor, recipe: Recipe) -> None:
         super().__init__()
@@ -68,7 +75,8 @@ class _Lesson(torch.nn.Module):
         self._model, self._recipe = model, recipe
         self._members = [(labels == label).nonzero()[:, 0].tolist() for label in labels.unique()]
         if recipe.patch_training not in (None, "occlusion"):
-            self.sparring = Sparring(recipe.patch_training, recipe, len(self._members))
+            # Checkpoints store the patches under this attribute's name.
+            self.sparring = PatchAdversary(recipe.patch_training, recipe, len(self._members))
 
     def optimiser(self) -> torch.optim.Optimizer:
         weights, decay = self._model.parameters(), self._recipe.weight_decay
@@ -86,8 +94,8 @@ class _Lesson(torch.nn.Module):
         recipe, model, half = self._recipe, self._model, len(draws) // 2
         earlier = int(done * recipe.epochs) * len(self.labels)
         rows = [self._drawn(earlier + draw) for draw in draws]
-        images, labels = varied(self.images[rows], recipe), self.labels[rows]
-        # Against a network that knows nothing yet, a patch costs time and teaches nothing.
+        images, labels = augmented(self.images[rows], recipe), self.labels[rows]
+        # Attacking an untrained network takes time and does not improve it.
         if recipe.patch_training and done >= recipe.attack_after:
             if recipe.patch_training == "occlusion":
                 images[:half] = occluded(images[:half])
@@ -96,7 +104,7 @@ class _Lesson(torch.nn.Module):
         return cross_entropy(model(images), labels.to(model.device))
 
     def _drawn(self, draw: int) -> int:
-        """Classes take turns, as they weigh the same in balanced accuracy. So do their images."""
+        """Cycle through the classes, and each one's images. Balanced accuracy weighs them alike."""
         turn, label = divmod(draw, len(self._members))
         row: int = self._members[label][turn % len(self._members[label])]
         return row

@@ -1,4 +1,4 @@
-"""The one training loop. It keeps checkpoints, and a resumed training equals an unbroken one."""
+"""The training loop. It saves checkpoints, and resuming gives the same result as not stopping."""
 
 import io
 import math
@@ -18,16 +18,18 @@ SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
 @dataclass(frozen=True)
-class Course:
+class Schedule:
+    """The length, batch size, learning rate and random seed of a training."""
+
     images: int
-    images_a_step: int
+    batch_size: int
     epochs: int
-    learning_rate: Callable[[float], float]  # at a share of the whole training
+    learning_rate: Callable[[float], float]  # given the fraction of the training that is done
     seed: int
 
 
 def one_cycle(done: float) -> float:
-    """The share of the peak learning rate: up for the first fifth, then down to nothing."""
+    """Return a fraction of the peak learning rate. It rises for a fifth, then falls to zero."""
     return min(done / 0.2, (1 - done) / 0.8)
 
 
@@ -35,13 +37,23 @@ def fit(
     network: torch.nn.Module,
     optimiser: torch.optim.Optimizer,
     loss: Callable[[list[int], float], torch.Tensor],
-    course: Course,
+    schedule: Schedule,
     checkpoint: Path,
     progress: Progress,
 ) -> None:
-    """`loss` takes a step's images and the share done. It draws at random only through torch."""
-    batches = math.ceil(course.images / course.images_a_step)
-    first, steps, saved = 0, course.epochs * batches, monotonic()
+    """Train a network, resuming from `checkpoint` if that file exists.
+
+    Args:
+        network: The module to train. Its whole state is saved in the checkpoints.
+        optimiser: Its first parameter group gets the schedule's learning rate.
+        loss: Takes the indices of a batch's images and the fraction of the training that is done.
+            It must take all its random numbers from torch, which is seeded at each step.
+        schedule: The number of images and epochs, the batch size and the learning rate.
+        checkpoint: The file that is written every minute, and after the last step.
+        progress: Called with the number of finished steps and the total.
+    """
+    batches = math.ceil(schedule.images / schedule.batch_size)
+    first, steps, saved = 0, schedule.epochs * batches, monotonic()
     if checkpoint.exists():
         with blaming(str(checkpoint)):
             first, state, moments = torch.load(checkpoint, map_location="cpu", weights_only=True)
@@ -50,11 +62,11 @@ def fit(
     network.train()
     for step in range(first, steps):
         progress(step, steps)
-        torch.manual_seed(course.seed * steps + step)
+        torch.manual_seed(schedule.seed * steps + step)
         epoch, batch = divmod(step, batches)
-        order = np.random.default_rng([course.seed, epoch]).permutation(course.images)
+        order = np.random.default_rng([schedule.seed, epoch]).permutation(schedule.images)
         done = (step + 0.5) / steps
-        optimiser.param_groups[0]["lr"] = course.learning_rate(done)
+        optimiser.param_groups[0]["lr"] = schedule.learning_rate(done)
         optimiser.zero_grad()
         torch.autograd.backward(loss(order[batch::batches].tolist(), done))
         optimiser.step()

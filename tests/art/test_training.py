@@ -56,7 +56,7 @@ def test_half_of_a_batch_is_patched(gallery, tmp_path, monkeypatch, patches, cha
         return forward(model, images)
 
     monkeypatch.setattr(Cnn, "forward", watched)
-    monkeypatch.setattr("certify.art.training.varied", lambda images, recipe: 0.0 * images)
+    monkeypatch.setattr("certify.art.training.augmented", lambda images, recipe: 0.0 * images)
     recipe = load_recipe("resnet20", epochs=1, patch_training=patches)
     train_cnn(Collection.read(gallery / "val"), None, "resnet20", recipe, tmp_path / "model")
     assert [int(batch.flatten(1).any(1).sum()) for batch in shown] == [changed]

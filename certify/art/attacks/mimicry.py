@@ -1,4 +1,4 @@
-"""Class mimicry: from noise to an image that a frozen network takes for a chosen class."""
+"""Class mimicry: turning noise into an image that a network assigns to a chosen class."""
 
 import torch
 from torch import Tensor
@@ -7,8 +7,8 @@ from torch.nn.functional import cross_entropy, mse_loss
 from certify.art.cnn import Cnn
 from certify.progress import Progress, unwatched
 
-SURE = 0.99
-_STEP = 0.05  # of the range from black to white
+_CONFIDENT = 0.99
+_STEP = 0.05  # as a fraction of the range from black to white
 
 
 def mimic(
@@ -20,7 +20,7 @@ def mimic(
     seed: int,
     progress: Progress = unwatched,
 ) -> Tensor:
-    """The loss is the class alone, or with `like` the class plus the distance from that picture."""
+    """Minimise the cross-entropy for `target`, plus `closeness` times the distance from `like`."""
     side, generator = model.description.side, torch.Generator().manual_seed(seed)
     image = torch.rand(1, 3, side, side, generator=generator).requires_grad_()
     optimiser = torch.optim.Adam([image], _STEP)
@@ -30,7 +30,7 @@ def mimic(
         loss = cross_entropy(model.logits(255 * image).cpu(), torch.tensor([target]))
         if like is not None:
             loss = loss + closeness * mse_loss(image[0], like / 255)
-        elif (-loss).exp() > SURE:
+        elif (-loss).exp() > _CONFIDENT:
             break
         optimiser.zero_grad()
         torch.autograd.backward(loss)

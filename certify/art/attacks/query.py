@@ -9,7 +9,7 @@ from torch import Tensor
 
 from certify.art.classifier import Classifier, margins
 
-_FIRST_SHARE, _LAST_SHARE = 0.6, 0.1  # of the image's side
+_FIRST_SHARE, _LAST_SHARE = 0.6, 0.1  # a square's side, as a fraction of the image's
 
 
 def query_attack(
@@ -20,7 +20,7 @@ def query_attack(
     queries: int,
     rng: np.random.Generator,
 ) -> Tensor:
-    """Spends at most `queries` on each image, and none on one that is already wrong."""
+    """Attack each image with at most `queries` queries. Misclassified images get none."""
     side, best = images.shape[-1], images.clone()
     ends = torch.stack(
         [images.clamp(min=epsilon) - epsilon, images.clamp(max=255 - epsilon) + epsilon]

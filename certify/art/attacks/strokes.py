@@ -1,4 +1,4 @@
-"""Bezier strokes, drawn so that gradients reach their points, widths and colours."""
+"""A differentiable renderer of Bezier strokes. Gradients reach points, widths and colours."""
 
 import base64
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from certify.data.drawing import encode_picture
 from certify.overwriting import STAMP
 
 SEGMENTS = 3
-_FLATNESS = 0.15  # pixels between a curve and the straight pieces that stand for it
+_FLATNESS = 0.15  # the largest distance from a curve to its straight pieces, in pixels
 _ALMOST_OPAQUE = 1 - 1e-6  # keeps a logarithm finite
 
 
 @dataclass(frozen=True)
 class Strokes:
-    """Later ones lie on top."""
+    """A list of strokes. Later strokes are drawn on top of earlier ones."""
 
     points: Tensor  # (n, 10, 2), `x y` in pixels: three cubic segments that share their ends
     widths: Tensor  # (n,), in pixels
@@ -28,19 +28,20 @@ class Strokes:
 
     @property
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The three tensors that are optimised."""
         return self.points, self.widths, self.colours
 
     def plus(self, others: "Strokes") -> "Strokes":
+        """Return these strokes followed by `others`, detached from any gradients."""
         return Strokes(
             *(torch.cat(pair).detach() for pair in zip(self.parts, others.parts, strict=True))
         )
 
     def over(self, canvas: Tensor) -> Tensor:
-        """(3, height, width). The work follows the painted area, not strokes times pixels."""
+        """Draw on a canvas of shape (3, height, width). Time grows with the painted area."""
         height, width = canvas.shape[1:]
         starts, ends, owner = self._pieces()
-        # A pixel whose centre is this far from the curve has no paint; one pixel nearer, it
-        # is full.
+        # Opacity is 0 at this distance from the curve, and 1 from one pixel nearer.
         reach = self.widths[owner] / 2 + 0.5
         pixel, piece = _nearest_pieces(starts, ends, reach, owner, width, height)
         centres = torch.stack([pixel % width, pixel // width], 1) + 0.5
@@ -49,8 +50,9 @@ class Strokes:
         return _blend(canvas, pixel, paint, self.colours.index_select(0, owner[piece]))
 
     def to_svg(self, canvas: Tensor) -> str:
+        """Return an SVG document with the strokes over the embedded canvas."""
         height, width = canvas.shape[1:]
-        picture = base64.b64encode(encode_picture(to_pixels(canvas), "PNG")).decode()
+        background = base64.b64encode(encode_picture(to_pixels(canvas), "PNG")).decode()
         paths = []
         for points, thickness, colour in zip(*(part.tolist() for part in self.parts), strict=True):
             first, *rest = (f"{x:.2f},{y:.2f}" for x, y in points)
@@ -62,13 +64,14 @@ class Strokes:
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
             f'viewBox="0 0 {width} {height}">\n'
             f"<!-- {STAMP} -->\n"
-            f'<image width="{width}" height="{height}" href="data:image/png;base64,{picture}"/>\n'
+            f'<image width="{width}" height="{height}" '
+            f'href="data:image/png;base64,{background}"/>\n'
             '<g fill="none" stroke-linecap="round" stroke-linejoin="round">\n'
             f"{''.join(paths)}</g>\n</svg>\n"
         )
 
     def _pieces(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Their starts, their ends and their strokes. A segment gets more the more it bends."""
+        """Split the curves into straight pieces. Return each one's start, end and stroke."""
         segments = self.points.unfold(1, 4, 3).flatten(0, 1)
         bend = segments.detach().diff(n=2).norm(dim=1).amax(1)
         counts = (0.75 * bend / _FLATNESS).sqrt().long() + 1
@@ -80,7 +83,7 @@ class Strokes:
 
 
 def _ragged(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """Every `i, j` with `j < counts[i]`."""
+    """Return every pair `i, j` with `j < counts[i]`."""
     outer = torch.repeat_interleave(counts)
     return outer, torch.arange(len(outer)) - (counts.cumsum(0) - counts)[outer]
 
@@ -89,7 +92,7 @@ def _ragged(counts: Tensor) -> tuple[Tensor, Tensor]:
 def _nearest_pieces(
     starts: Tensor, ends: Tensor, reach: Tensor, owner: Tensor, width: int, height: int
 ) -> tuple[Tensor, Tensor]:
-    """Each stroke's nearest piece to each pixel that it reaches: by pixel, top stroke first."""
+    """For each pixel, find the nearest piece of each stroke on it, from the top stroke down."""
     low = (starts.minimum(ends) - reach[:, None] - 0.5).ceil().clamp(min=0).long()
     high = (
         (starts.maximum(ends) + reach[:, None] + 0.5)
@@ -120,7 +123,7 @@ def _distance(points: Tensor, starts: Tensor, ends: Tensor) -> Tensor:
 
 
 def _blend(canvas: Tensor, pixel: Tensor, paint: Tensor, colours: Tensor) -> Tensor:
-    """Each layer shows through those above it. A running sum of logarithms gives all at once."""
+    """Alpha-blend all layers at once, with a running sum of the logarithms of transparency."""
     clear = torch.log1p(-paint.double())
     above = clear.cumsum(0) - clear
     above = above - above.index_select(0, torch.searchsorted(pixel, pixel))

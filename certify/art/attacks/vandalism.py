@@ -22,22 +22,22 @@ from certify.progress import Stages, no_stages
 Mode = Literal["overlay", "painterly", "blank"]
 FIRST_STROKES: dict[Mode, int] = {"overlay": 10, "painterly": 400, "blank": 50}
 
-_CONVINCED = 0.5  # the target's probability; a bare lead would not survive the SVG's rendering
+_CONVINCED = 0.5  # the target's probability; a small lead could be lost in the SVG version
 _STEPS_BEFORE_MORE_STROKES = 100
 _MORE_STROKES = 10
 _PAINTING_STEPS = 80
-_GENTLY = 0.25  # the pace of an attack on a painting
-_LIKENESS = 500  # how much a painting's distance from its picture counts during the attack
+_PAINTING_ATTACK_RATE = 0.25  # scales the learning rates while a painting is attacked
+_LIKENESS = 500  # the weight of a painting's distance from the original, during the attack
 _FRAMES = 40
 
 
 @dataclass(frozen=True)
 class Brush:
-    """Sizes are in pixels on a canvas of 299, and in proportion on others."""
+    """The style of the strokes. Sizes are in pixels on a 299 px canvas, and scale with it."""
 
     widest: float
-    wander: float  # between a stroke's control points, at first
-    pace: float  # of its points, in a step
+    wander: float  # the largest initial distance between a stroke's control points
+    pace: float  # the learning rate of the control points
 
 
 _PEN, _PAINT = Brush(4, 25, 1.0), Brush(16, 6, 0.8)
@@ -45,16 +45,19 @@ _PEN, _PAINT = Brush(4, 25, 1.0), Brush(16, 6, 0.8)
 
 @dataclass(frozen=True)
 class Drawing:
+    """The result of the attack, with the strokes after each step."""
+
     canvas: Tensor
     history: list[Strokes]
     attack_steps: int
 
     @property
     def strokes(self) -> Strokes:
+        """The final strokes."""
         return self.history[-1]
 
     def save(self, out: Path) -> None:
-        """As `out`, a PNG, and beside it as SVG and as an animated GIF."""
+        """Save the drawing as the PNG file `out`, and next to it as SVG and animated GIF."""
         save_picture(to_pixels(self.strokes.over(self.canvas)), out)
         write_whole(out.with_suffix(".svg"), self.strokes.to_svg(self.canvas))
         shown = self.history[::-1][:: len(self.history) // _FRAMES + 1][::-1]
@@ -77,29 +80,32 @@ def vandalize(
     model: Cnn,
     target: int,
     mode: Mode,
-    picture: Tensor | None,
+    original: Tensor | None,
     *,
     strokes: int | None = None,
     steps: int = 1000,
     seed: int = 0,
     stages: Stages = no_stages,
 ) -> Drawing:
-    """Without a count of `strokes`, more are added for as long as the attack has not succeeded."""
+    """Optimise strokes until the model predicts `target`, or for at most `steps` steps.
+
+    If `strokes` is None, more strokes are added for as long as the attack has not succeeded.
+    """
     side, count = model.description.side, strokes or FIRST_STROKES[mode]
     white = torch.full((3, side, side), 255.0)
-    picture = white if picture is None else picture.float()
-    canvas = picture if mode == "overlay" else white
+    original = white if original is None else original.float()
+    canvas = original if mode == "overlay" else white
     painter = _Painter(canvas, _PAINT if mode == "painterly" else _PEN, seed)
-    painter.add(count, picture if mode == "painterly" else None)
+    painter.add(count, original if mode == "painterly" else None)
 
-    def unlikeness(image: Tensor) -> Tensor:
-        return mse_loss(image / 255, picture / 255)
+    def distance(image: Tensor) -> Tensor:
+        return mse_loss(image / 255, original / 255)
 
     if mode == "painterly":
         for step in range(_PAINTING_STEPS):
             stages("painting steps")(step, _PAINTING_STEPS)
-            painter.improve(unlikeness(painter.image()))
-        painter.restart(_GENTLY)
+            painter.improve(distance(painter.image()))
+        painter.restart(_PAINTING_ATTACK_RATE)
     done = 0
     while done < steps:
         stages("attack steps")(done, steps)
@@ -107,7 +113,7 @@ def vandalize(
         odds = log_odds(model(image[None]).cpu(), torch.tensor([target]))[0]
         if odds.sigmoid() > _CONVINCED and _convinces(model, image, target):
             break
-        painter.improve(-odds + (_LIKENESS * unlikeness(image) if mode == "painterly" else 0))
+        painter.improve(-odds + (_LIKENESS * distance(image) if mode == "painterly" else 0))
         done += 1
         if strokes is None and done % _STEPS_BEFORE_MORE_STROKES == 0 and done < steps:
             painter.add(_MORE_STROKES)
@@ -147,7 +153,7 @@ class _Painter:
         self.restart(self._pace)
 
     def restart(self, pace: float) -> None:
-        """Adam's memory of one loss's gradients would misjudge another's."""
+        """Reset the optimiser, since Adam's statistics from one loss do not suit another."""
         self._pace, rates = pace, (self._brush.pace * self._unit, 0.1, 8.0)
         self._optimiser = torch.optim.Adam(
             [

@@ -1,4 +1,4 @@
-"""One generation from the last. Like DEAP, this draws from the `random` module's own state."""
+"""Breeding the next generation. Like DEAP, this uses the global state of `random`."""
 
 import random
 from collections.abc import Sequence
@@ -23,13 +23,14 @@ Trees = list[Tree]
 
 
 def first_generation(population: int) -> list[Program]:
+    """Return random programs."""
     sizes = (len(VISUAL) + random.randint(1, MAX_MENTAL_TREES) for _ in range(population))
     return [Program(trees=tuple(map(_random_tree, range(size)))) for size in sizes]
 
 
 def next_generation(parents: Sequence[Program], fitness: Sequence[float]) -> list[Program]:
-    """The best parent, and the children of pairs drawn by roulette."""
-    # Accuracies all lie near each other, so the wheel weighs what each has over the worst.
+    """Return the best parent, and the children of pairs chosen by roulette-wheel selection."""
+    # The accuracies are all similar, so each weight is the lead over the worst parent.
     wheel = [value - min(fitness) + 1e-3 for value in fitness]
     children = [parents[fitness.index(max(fitness))]]
     while len(children) < len(parents):

@@ -17,12 +17,16 @@ _IMAGES_AT_ONCE = 32
 
 
 class BrainDescription(Description):
+    """The header of a Brain Programming model's file."""
+
     kind: Literal["brain"] = "brain"
     program: Program
-    fitness: float  # the best of many tries on the same images, so it flatters
+    fitness: float  # the best of many tries on the same images, so it is too optimistic
 
 
 class Brain:
+    """Brain Programming, as an implementation of `Classifier`."""
+
     def __init__(self, description: BrainDescription, tensors: Mapping[str, Tensor]) -> None:
         self.description, self._tensors = description, dict(tensors)
         self._svm = Svm(**{name: tensor.numpy() for name, tensor in tensors.items()})
@@ -31,12 +35,15 @@ class Brain:
             raise ValueError("its SVM does not fit its classes")
 
     def scores(self, images: Tensor) -> Tensor:
+        """Return the SVM's score for each class."""
         return torch.from_numpy(self._svm.scores(describe(self.description.program, images)))
 
     def state_dict(self) -> dict[str, Tensor]:
+        """Return the SVM's parameters."""
         return self._tensors
 
 
 def describe(program: Program, images: Tensor) -> Maps:
+    """Return the program's descriptor of each image."""
     parts = images.permute(0, 2, 3, 1).split(_IMAGES_AT_ONCE)
     return np.concatenate([Cortex(part.contiguous().numpy()).describe(program) for part in parts])

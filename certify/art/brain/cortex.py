@@ -1,4 +1,4 @@
-"""The fixed pipeline around a program: planes, visual, conspicuity and mental maps, descriptor."""
+"""The fixed pipeline that runs a program, from colour planes through maps to a descriptor."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from certify.art.brain.operators import OPERATORS, Maps, each
 from certify.art.brain.program import CONSTANTS, Program, Tree, fold
 
-_VALUES_A_MAP = 50
-DESCRIPTOR_LENGTH = 4 * _VALUES_A_MAP
+_VALUES_PER_MAP = 50
+DESCRIPTOR_LENGTH = 4 * _VALUES_PER_MAP
 _WORKING_SIDE = 112
 _INTENSITY: Tree = ("Intensity",)
 _PYRAMID_LEVELS = 9
@@ -24,7 +24,7 @@ _LARGEST = 1e6
 
 
 class Cortex:
-    """Describes one set of images. Relatives share most trees, so the trees' maps are kept."""
+    """Runs programs on one set of images. Related programs share trees, so maps are cached."""
 
     def __init__(self, images: NDArray[np.uint8], programs_kept: int = 1) -> None:
         """`images` is (n, height, width, 3), RGB."""
@@ -42,17 +42,20 @@ class Cortex:
         self._mental = mental_map
 
     def describe(self, program: Program) -> Maps:
-        """(n, 200): each mental map's largest values. Pooled, the brightest map would take all."""
+        """Return descriptors of shape (n, 200): the largest values of each mental map.
+
+        The maps are ranked separately. Otherwise the brightest map would supply all the values.
+        """
         maps = [
             np.sum([self._mental(visual, mental) for mental in program.mental], axis=0)
             for visual in (*program.visual, _INTENSITY)
         ]
         ranked = np.sort(np.stack(maps, axis=1).reshape(len(maps[0]), len(maps), -1))
-        return np.asarray(ranked[..., : -_VALUES_A_MAP - 1 : -1].reshape(-1, DESCRIPTOR_LENGTH))
+        return np.asarray(ranked[..., : -_VALUES_PER_MAP - 1 : -1].reshape(-1, DESCRIPTOR_LENGTH))
 
 
 def run(tree: Tree, planes: Mapping[str, Maps]) -> Maps:
-    """Whatever overflows on the way, the result is finite."""
+    """Evaluate a tree on the given planes. The result is finite, even if an operator overflows."""
 
     def terminal(name: str) -> Maps:
         if name in CONSTANTS:

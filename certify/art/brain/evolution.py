@@ -25,13 +25,15 @@ from certify.progress import Progress, Stages, no_stages
 from certify.runs.folder import workspace
 from detectors.boxes import Ints
 
-SIDE = 224  # as the CNNs, so that both can be shown the same attacked image
+SIDE = 224  # the same as for the CNNs, so that both can be shown the same attacked image
 IMAGES_FOR_FITNESS = 600
-IMAGES_FOR_THE_SVM = 4_000  # its kernel grows with their square
-_FEWEST_A_CLASS = 3
+IMAGES_FOR_THE_SVM = 4_000  # the kernel matrix grows with the square of this
+_MIN_IMAGES_PER_CLASS = 3
 
 
 class Generation(BaseModel):
+    """The checkpoint of an evolution: its latest programs and their fitness."""
+
     number: int
     programs: list[Program]
     fitness: list[float]
@@ -47,17 +49,17 @@ def train_brain(
     seed: int = 0,
     stages: Stages = no_stages,
 ) -> Brain:
-    """Repeating an interrupted call resumes from its last generation."""
+    """Evolve a classifier and save it. Repeating an interrupted call resumes the evolution."""
     check_out(out, collection.folder)
     task = Task.of(collection, positive)
     sample = draw_sample(collection, task, IMAGES_FOR_THE_SVM)
     labels = sample.labels.tolist()
-    trial = np.array(labels[: max(IMAGES_FOR_FITNESS, _FEWEST_A_CLASS * len(task.classes))])
+    trial = np.array(labels[: max(IMAGES_FOR_FITNESS, _MIN_IMAGES_PER_CLASS * len(task.classes))])
     rarest, count = Counter(trial.tolist()).most_common()[-1]
-    if count < _FEWEST_A_CLASS:
+    if count < _MIN_IMAGES_PER_CLASS:
         raise InputError(
-            f"{collection.folder}: {task.classes[rarest]!r} has {count} images, and holding some "
-            f"out takes {_FEWEST_A_CLASS}"
+            f"{collection.folder}: {task.classes[rarest]!r} has {count} images, "
+            f"but cross-validation needs at least {_MIN_IMAGES_PER_CLASS}"
         )
     images = read_images(sample.paths, SIDE, stages("images read"))
     tried_on = images[: len(trial)]
@@ -98,7 +100,7 @@ def _evolve(
             last = Generation.model_validate_json(checkpoint.read_bytes())
     known = dict(zip(last.programs, last.fitness, strict=True))
     for number in range(last.number + 1, generations + 1):
-        # Seeded by the generation, so that a resumed evolution equals an unbroken one.
+        # Seeded by the generation, so that resuming does not change the result.
         random.seed(f"{seed} {number}")
         programs = (
             next_generation(last.programs, last.fitness)

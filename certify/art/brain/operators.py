@@ -20,12 +20,15 @@ _SLOPE = np.array([[-0.5, 0, 0.5]], np.float32)
 
 
 class Operator(NamedTuple):
+    """An image operator, with its number of arguments."""
+
     arity: int
     apply: Callable[..., Any]
-    formula: str = ""  # where `name(arguments)` would read worse
+    formula: str = ""  # a template for printing, instead of `name(arguments)`
 
 
 def each(function: Callable[[Any], Any]) -> Callable[[Any], Maps]:
+    """Turn a function of one image into a function of a batch."""
     return lambda maps: np.array([function(image) for image in maps], np.float32)
 
 

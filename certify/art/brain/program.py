@@ -1,4 +1,4 @@
-"""An evolved program: trees of operators, each kept as its names in prefix order."""
+"""An evolved program: trees of operators, each stored as a list of names in prefix order."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, NamedTuple, Self, TypeVar
@@ -21,6 +21,8 @@ _SMOOTH = ("blur1", "blur2", "dx", "dy")
 
 
 class Grammar(NamedTuple):
+    """The operators and terminals that one tree may use."""
+
     operators: Sequence[str]
     terminals: Sequence[str]
 
@@ -50,11 +52,12 @@ VISUAL = {"orientation": ORIENTATION, "colour": COLOUR, "shape": SHAPE}
 
 
 def grammar_at(place: int) -> Grammar:
+    """Return the grammar of the tree at this index in a program."""
     return [*VISUAL.values(), MENTAL][min(place, len(VISUAL))]
 
 
 def fold(tree: Tree, leaf: Callable[[str], Value], node: Callable[..., Value]) -> Value:
-    """From the leaves up. `node` takes an operator's name and its arguments' values."""
+    """Evaluate a tree from its leaves. `node` takes an operator's name and argument values."""
     stack: list[Value] = []
     for name in reversed(tree):
         if name in OPERATORS:
@@ -66,10 +69,13 @@ def fold(tree: Tree, leaf: Callable[[str], Value], node: Callable[..., Value]) -
 
 
 def depth(tree: Tree) -> int:
+    """Return the number of operators on the longest path from the root to a leaf."""
     return fold(tree, lambda name: 0, lambda name, *below: 1 + max(below))
 
 
 def formula(tree: Tree) -> str:
+    """Write a tree as a readable formula."""
+
     def written(name: str, *arguments: str) -> str:
         if template := OPERATORS[name].formula:
             return template.format(*arguments)
@@ -83,7 +89,7 @@ def _bare(term: str) -> str:
 
 
 class Program(Settings):
-    """The orientation, colour and shape trees, then the mental ones."""
+    """The orientation, colour and shape trees, followed by the mental trees."""
 
     trees: Annotated[
         tuple[Tree, ...],
@@ -105,12 +111,15 @@ class Program(Settings):
 
     @property
     def visual(self) -> tuple[Tree, ...]:
+        """The trees that make visual maps from the colour planes."""
         return self.trees[: len(VISUAL)]
 
     @property
     def mental(self) -> tuple[Tree, ...]:
+        """The trees that make mental maps from a conspicuity map."""
         return self.trees[len(VISUAL) :]
 
     def formulas(self) -> Iterator[str]:
+        """Yield one line of text per tree."""
         names = [*VISUAL, *(f"mental {number + 1}" for number in range(len(self.mental)))]
         return (f"{name} = {formula(tree)}" for name, tree in zip(names, self.trees, strict=True))

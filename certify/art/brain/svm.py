@@ -13,6 +13,8 @@ _PENALTY = 2.0
 
 
 class Svm(NamedTuple):
+    """The parameters of a fitted SVM."""
+
     mean: Floats
     spread: Floats
     support: Floats  # (vectors, features)
@@ -20,12 +22,14 @@ class Svm(NamedTuple):
     bias: Floats
 
     def scores(self, descriptors: Maps) -> Floats:
-        features = (_tamed(descriptors) - self.mean) / self.spread
+        """Return scores of shape (n, classes)."""
+        features = (_compressed(descriptors) - self.mean) / self.spread
         distances = cdist(features, self.support, "sqeuclidean")
         return np.asarray(np.exp(-distances) @ self.weights + self.bias)
 
 
 def fit_svm(descriptors: Maps, labels: Ints) -> Svm:
+    """Fit an SVM, and keep only its support vectors."""
     mean, spread, features, kernel = _standardised(descriptors)
     weights, bias = _solve(kernel, labels)
     used = weights.any(axis=1)
@@ -33,7 +37,7 @@ def fit_svm(descriptors: Maps, labels: Ints) -> Svm:
 
 
 def held_out_accuracy(descriptors: Maps, labels: Ints) -> float:
-    """Balanced, with each image judged by an SVM that was fitted without it."""
+    """Return the balanced accuracy from three-fold cross-validation."""
     kernel, folds = _standardised(descriptors)[3], np.empty(len(labels), np.int64)
     folds[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % _FOLDS
     right = np.zeros(len(labels))
@@ -43,17 +47,17 @@ def held_out_accuracy(descriptors: Maps, labels: Ints) -> float:
     return float((np.bincount(labels, right) / np.bincount(labels)).mean())
 
 
-def _tamed(descriptors: Maps) -> Floats:
-    """A division can throw one image's values far out."""
+def _compressed(descriptors: Maps) -> Floats:
+    """Compress outliers, which a division in the program can make very large."""
     return np.arcsinh(descriptors.astype(np.float64))
 
 
 def _standardised(descriptors: Maps) -> tuple[Floats, Floats, Floats, Floats]:
     from sklearn.metrics.pairwise import rbf_kernel
 
-    tamed = _tamed(descriptors)
-    mean, spread = tamed.mean(axis=0), (tamed.std(axis=0) + 1e-6) * np.sqrt(tamed.shape[1])
-    features = (tamed - mean) / spread
+    values = _compressed(descriptors)
+    mean, spread = values.mean(axis=0), (values.std(axis=0) + 1e-6) * np.sqrt(values.shape[1])
+    features = (values - mean) / spread
     return mean, spread, features, rbf_kernel(features, gamma=1)
 
 
@@ -62,7 +66,7 @@ def _solve(kernel: Floats, labels: Ints) -> tuple[Floats, Floats]:
 
     classes = labels.max() + 1
     weights, bias = np.zeros((len(labels), classes)), np.zeros(classes)
-    # Of two classes, the first keeps a score of zero.
+    # With two classes, one SVM is enough: the first class keeps a score of zero.
     for label in range(int(classes == 2), classes):
         fitted = SVC(kernel="precomputed", C=_PENALTY, class_weight="balanced")
         fitted.fit(kernel, labels == label)

@@ -1,7 +1,7 @@
-"""Describing the training images on every core.
+"""Computing the training images' descriptors on all cores.
 
-Each process holds a share of the images and runs every program on it, so the load is even and no
-map is computed or kept twice.
+Each process holds a part of the images and runs every program on it. This balances the load, and
+no map is computed or cached twice.
 """
 
 import multiprocessing
@@ -24,6 +24,7 @@ Describe = Callable[[Sequence[Program]], Iterator[Maps]]
 
 @contextmanager
 def describing(images: NDArray[np.uint8], cores: int, population: int) -> Iterator[Describe]:
+    """Start the worker processes, and yield a function from programs to their descriptors."""
     context, workers = multiprocessing.get_context("spawn"), []
     pipes: list[Connection] = []
 

@@ -1,4 +1,4 @@
-"""Both sliding-mask certificates, over a dataset."""
+"""Computing both sliding-mask certificates on a dataset."""
 
 from typing import Literal
 
@@ -15,6 +15,8 @@ from certify.proof.threat import Patch
 
 
 class Verdicts(BaseModel):
+    """The results for one image."""
+
     image: str
     label: str
     plain_right: bool
@@ -25,12 +27,14 @@ class Verdicts(BaseModel):
 
 
 class Rates(BaseModel):
+    """The balanced accuracies of one defence."""
+
     clean_accuracy: float
     certified_accuracy: float
 
 
 class Certification(BaseModel):
-    """Accuracies are balanced."""
+    """The result that `certify art certify --json` prints. Accuracies are balanced."""
 
     format: Literal[1] = 1
     patch: str
@@ -46,6 +50,7 @@ class Certification(BaseModel):
 def certify_sample(
     model: Classifier, sample: Sample, patch: Patch, masks: int, progress: Progress = unwatched
 ) -> Certification:
+    """Run and certify both defences on each image, with up to `masks` masks per axis."""
     verdicts: list[Verdicts] = []
     for path, truth in zip(sample.paths, sample.labels.tolist(), strict=True):
         progress(len(verdicts), len(sample.paths))

@@ -1,7 +1,7 @@
-"""Minority Reports and PatchCleanser: what each answers, and when no patch can change that.
+"""Minority Reports and PatchCleanser: their answers, and when no patch can change them.
 
-Both see an image only through an `Oracle`: the labels that it gets under pairs of masks. A mask
-paired with itself is one mask. A pair that hides the patch gives the clean image's label.
+Both see an image only through an `Oracle`, which gives its label under a pair of masks. Pairing a
+mask with itself gives one mask. If a pair hides the patch, the label is the same as without it.
 """
 
 from collections import Counter
@@ -13,32 +13,38 @@ Pair = tuple[int, int]
 
 
 class Vote(NamedTuple):
+    """The label of a masked image."""
+
     label: int
-    firm: bool  # it leads by more than rounding could change
+    firm: bool  # the label leads by more than rounding could change
 
 
 class Oracle(Protocol):
+    """Classifies one image under its masks, which are numbered from 0 to `masks` - 1."""
+
     masks: int
 
     def votes(self, pairs: Sequence[Pair]) -> Iterator[Vote]:
-        """In order, and computed only as far as they are read."""
+        """Yield the vote for each pair, in order. Votes are computed only when needed."""
 
 
 class Answer(NamedTuple):
+    """A defence's label for an image, and whether it raises an alert."""
+
     label: int
     alert: bool = False
 
 
 def minority_reports(oracle: Oracle) -> Answer:
-    """The commonest one-mask label, and an alert if any differs."""
+    """Return the most common one-mask label, with an alert if any label differs."""
     labels = _one_mask_labels(oracle)
-    return Answer(_commonest(labels), alert=len(set(labels)) > 1)
+    return Answer(_most_common(labels), alert=len(set(labels)) > 1)
 
 
 def patchcleanser(oracle: Oracle) -> Answer:
-    """A dissenting label that no second mask changes, or else the commonest."""
+    """Return a minority label that no second mask changes, or else the most common label."""
     labels = _one_mask_labels(oracle)
-    majority = _commonest(labels)
+    majority = _most_common(labels)
     for first, label in enumerate(labels):
         seconds = [(first, second) for second in range(oracle.masks)]
         if label != majority and all(vote.label == label for vote in oracle.votes(seconds)):
@@ -47,15 +53,18 @@ def patchcleanser(oracle: Oracle) -> Answer:
 
 
 def certified_right_or_alerted(oracle: Oracle, truth: int) -> bool:
-    """The mask that hides the patch still votes for the truth: the rest agree, or alert."""
+    """Whether Minority Reports is certified: every one-mask vote is firmly correct.
+
+    The mask that hides the patch then still votes correctly. The others agree, or cause an alert.
+    """
     return _all_firmly(truth, oracle.votes(_alone(oracle)))
 
 
 def certified_right(oracle: Oracle, truth: int) -> bool:
-    """Every pair that includes the mask that hides the patch votes for the truth.
+    """Whether PatchCleanser is certified: every two-mask vote is firmly correct.
 
-    So no wrong label survives the second round. And if the truth is not the majority, that mask
-    dissents, and survives.
+    Every pair with the mask that hides the patch then still votes correctly, so no wrong label
+    survives the second round. If the correct label is not the majority, that mask's vote survives.
     """
     pairs = list(combinations(range(oracle.masks), 2))
     return certified_right_or_alerted(oracle, truth) and _all_firmly(truth, oracle.votes(pairs))
@@ -69,7 +78,7 @@ def _one_mask_labels(oracle: Oracle) -> list[int]:
     return [vote.label for vote in oracle.votes(_alone(oracle))]
 
 
-def _commonest(labels: Sequence[int]) -> int:
+def _most_common(labels: Sequence[int]) -> int:
     return Counter(labels).most_common(1)[0][0]
 
 

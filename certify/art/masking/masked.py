@@ -1,4 +1,4 @@
-"""One image under its masks, as a classifier sees it."""
+"""Classifying one image under its masks."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,36 +12,42 @@ from certify.files import reading
 from certify.proof.threat import Patch, parse_patch
 from detectors.protocol import Pixels
 
-# Of the largest score, or of 1. Another batch moves an fp32 score by about 1e-6.
+# Relative to the largest score, or to 1. A different batch changes an fp32 score by about 1e-6.
 FIRM_LEAD = 1e-3
 _PIXELS_AT_ONCE = 128 * 32 * 32
 _FEWEST_AT_ONCE = 12
 
 
 def read_patch(text: str) -> Patch:
+    """Parse `--patch` for a classifier."""
     with reading("--patch"):
         if (patch := parse_patch(text)).of_object:
-            raise ValueError("a classifier's patch is a share of the image, or pixels")
+            raise ValueError(
+                "for a classifier, give the patch as a share of the image or in pixels"
+            )
     return patch
 
 
 class Masked:
-    """The masks follow from the image's size, never from its content."""
+    """An `Oracle` for one image. The masks depend on the image's size, never on its content."""
 
-    def __init__(self, model: Classifier, pixels: Pixels, patch: Patch, masks_an_axis: int) -> None:
+    def __init__(
+        self, model: Classifier, pixels: Pixels, patch: Patch, masks_per_axis: int
+    ) -> None:
         side, (height, width) = model.description.side, pixels.shape[:2]
         patch_width, patch_height = patch.size((width, height))
-        # The patch lies in the original image, and the resize smears it.
+        # The patch is in the original image, and resizing spreads it to neighbouring pixels.
         reach = (
             reach_after_resize(patch_width, width, side),
             reach_after_resize(patch_height, height, side),
         )
-        self._rects = covering_masks(side, reach, masks_an_axis).tolist()
+        self._rects = covering_masks(side, reach, masks_per_axis).tolist()
         self._model, self.image = model, squared(pixels, side)
         self._known: dict[frozenset[int], Vote] = {}
         self.masks = len(self._rects)
 
     def votes(self, pairs: Sequence[Pair]) -> Iterator[Vote]:
+        """Yield the vote for each pair of masks. Votes are computed in batches, and cached."""
         at_once = max(_PIXELS_AT_ONCE // self.image[0].numel(), _FEWEST_AT_ONCE)
         for start in range(0, len(pairs), at_once):
             wanted = [frozenset(pair) for pair in pairs[start : start + at_once]]

@@ -4,7 +4,7 @@ from typer import Typer
 
 from certify.cli.art import certify, classify, evaluate, mimic, study, train, vandalize
 
-app = Typer(no_args_is_help=True, help="Image classifiers, and their attacks and defences.")
+app = Typer(no_args_is_help=True, help="Train, attack and defend image classifiers.")
 app.add_typer(train.app, name="train")
 for command in (
     classify.classify,

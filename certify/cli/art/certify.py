@@ -1,3 +1,5 @@
+"""`certify art certify`."""
+
 from typing import Annotated
 
 from typer import Option
@@ -17,7 +19,7 @@ def certify(
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:
-    """Prove which images no patch can change, with Minority Reports and with PatchCleanser."""
+    """Prove which images no patch can misclassify, with Minority Reports and PatchCleanser."""
     from certify.art.folders import VALIDATION, read_collection
     from certify.art.masking.certification import certify_sample
     from certify.art.masking.masked import read_patch
@@ -54,6 +56,6 @@ def certify(
         "This holds for one "
         f"{'square ' * result.patch.endswith('%')}patch of {result.patch} in the "
         f"decoded image, and for `certify art classify --defense` with that --patch and --masks "
-        f"{masks}. It says nothing of the undefended model.",
+        f"{masks}. It says nothing about the undefended model.",
         "dim",
     )

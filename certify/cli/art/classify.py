@@ -1,3 +1,5 @@
+"""`certify art classify`."""
+
 import json
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,17 +12,17 @@ from certify.cli.art import options as art
 
 def classify(
     model: art.Model,
-    images: Annotated[list[Path], Argument(metavar="IMAGES", help="Images, or folders of them.")],
+    images: Annotated[list[Path], Argument(metavar="IMAGES", help="Image files or folders.")],
     defense: Annotated[
         Literal["minority-reports", "patchcleanser"] | None,
-        Option(help="Answer through this defence. It needs --patch."),
+        Option(help="Classify with this defence. It needs --patch."),
     ] = None,
     patch: Annotated[str | None, Option(help=art.PATCHES)] = None,
     masks: art.Masks = 6,
     as_json: options.Json = False,
     device: options.Device = None,
 ) -> None:
-    """Name each image's class."""
+    """Print the predicted class of each image."""
     from certify.art.answers import defended_answers, find_images, plain_answers
     from certify.art.masking.masked import read_patch
     from certify.art.model_file import load_model

@@ -1,3 +1,5 @@
+"""`certify art evaluate`."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,39 +15,59 @@ def evaluate(
     split: options.Split = None,
     attack: Annotated[
         Literal["fgsm", "pgd", "noise", "query", "patch"] | None,
-        Option(help="query needs no gradients, so it also works on Brain Programming."),
+        Option(
+            help="The attack to run. `query` needs no gradients, so it also works on "
+            "Brain Programming."
+        ),
     ] = None,
     epsilon: Annotated[
-        int | None, Option(min=0, max=255, help="The most a pixel changes, of 255. Default: 8.")
+        int | None,
+        Option(min=0, max=255, help="The largest change of a pixel, out of 255. Default: 8."),
     ] = None,
     source: Annotated[
-        Path | None, Option(help="Attack this model, and show the result to MODEL.")
+        Path | None, Option(help="Attack this model instead, and test the result on MODEL.")
     ] = None,
     steps: Annotated[
-        int | None, Option(min=1, help="Default: 10 for pgd, 200 for query, 100 for patch.")
+        int | None,
+        Option(min=1, help="Attack steps. Default: 10 for pgd, 200 for query, 100 for patch."),
     ] = None,
     variant: Annotated[
         Literal["fixed", "random", "random-moves", "full-moves"] | None,
-        Option(help="How a patch is placed. Default: full-moves."),
+        Option(help="How the patch is positioned. Default: full-moves."),
     ] = None,
-    restarts: Annotated[int | None, Option(min=1, help="Of a patch. Default: 3.")] = None,
+    restarts: Annotated[
+        int | None, Option(min=1, help="Patch attempts per image. Default: 3.")
+    ] = None,
     step_size: Annotated[
-        float | None, Option(min=0.004, max=1, help="Of a patch's pixels, 0 to 1. Default: 0.05.")
+        float | None,
+        Option(
+            min=0.004,
+            max=1,
+            help="The change of a patch pixel per step, from 0 to 1. Default: 0.05.",
+        ),
     ] = None,
     map_file: Annotated[
         Path | None,
-        Option("--map", help="Where a patch succeeds, as .png or .svg. Default: in reports/."),
+        Option(
+            "--map",
+            help="The .png or .svg file for a map of where the patch succeeds. "
+            "Default: reports/patch-map-MODEL.png.",
+        ),
     ] = None,
     map_images: Annotated[
         int | None,
-        Option(min=0, help="Images for the map; 0 draws none. Default: 16, or 4 above 64 px."),
+        Option(
+            min=0,
+            help="The number of images for the map, or 0 for no map. Default: 16, or 4 "
+            "for models larger than 64 px.",
+        ),
     ] = None,
     limit: art.Limit = None,
     as_json: options.Json = False,
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:
-    """Measure balanced accuracy, clean or under an attack."""
+    """Measure balanced accuracy, on clean images or under an attack."""
     from certify.art import evaluation
     from certify.art.folders import VALIDATION, read_collection
     from certify.art.model_file import load_model
@@ -65,7 +87,7 @@ def evaluate(
     if attack is None and (source or any(value is not None for value in given.values())):
         raise InputError("an attack's options need --attack")
     if map_file and (attack != "patch" or map_file.suffix not in (".png", ".svg")):
-        raise InputError("--map is a .png or .svg file, and needs --attack patch")
+        raise InputError("--map must be a .png or .svg file, and needs --attack patch")
     draws_map = attack == "patch" and map_images != 0
     map_file = map_file or Path("reports", f"patch-map-{(source or model).stem}.png")
     if draws_map:
@@ -120,5 +142,5 @@ def evaluate(
         )
         say(
             f"Under {attack} ({settings}): {percent(result.accuracy)}. A "
-            "stronger attack may do more."
+            "stronger attack may lower this further."
         )

@@ -6,19 +6,23 @@ from typing import Annotated
 from typer import Argument, Option
 
 DEFAULT_BACKBONE = "timm:resnet18.a1_in1k"
-BACKBONES = "alexnet or timm:NAME, with @FILE for your own weights."
-PATCHES = "2% (a square of that area), 5px or 4x8px (width first), on the original image."
+BACKBONES = "The network: alexnet or timm:NAME. Add @FILE to start from your own weights."
+PATCHES = (
+    "The patch size in the original image: 2% (a square with that share of the area), "
+    "5px or 4x8px (width first)."
+)
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="The file that `certify art train` wrote.")]
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="A folder of class folders, or of splits that hold them.")
+    Path, Argument(metavar="DATA", help="A folder with one subfolder per class, or per split.")
 ]
-Limit = Annotated[int | None, Option(min=1, help="Sample N images, evenly across the classes.")]
+Limit = Annotated[int | None, Option(min=1, help="Use only N random images, balanced by class.")]
 Recipe = Annotated[
-    str | None, Option(help="A YAML recipe, or a shipped one's name such as resnet20-paper.")
+    str | None,
+    Option(help="A YAML training recipe, or the name of a built-in one such as resnet20-paper."),
 ]
-Epochs = Annotated[int | None, Option(min=1, help="Default: the recipe's.")]
-Generations = Annotated[int, Option(min=1)]
-Population = Annotated[int, Option(min=2)]
-Masks = Annotated[int, Option(min=2, max=16, help="Mask positions along each axis.")]
-Picture = Annotated[Path, Option(help="The PNG file to write.")]
+Epochs = Annotated[int | None, Option(min=1, help="The number of epochs. Default: the recipe's.")]
+Generations = Annotated[int, Option(min=1, help="The number of generations to evolve.")]
+Population = Annotated[int, Option(min=2, help="The number of programs per generation.")]
+Masks = Annotated[int, Option(min=2, max=16, help="The number of mask positions per axis.")]
+Png = Annotated[Path, Option(help="The PNG file to write.")]

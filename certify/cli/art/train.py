@@ -1,3 +1,5 @@
+"""`certify art train`."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,13 +10,13 @@ from certify.cli.art import options as art
 
 app = Typer(no_args_is_help=True, help="Train a classifier. Repeat a command to resume it.")
 
-Out = Annotated[Path, Option(help="The model's file, such as model.safetensors.")]
+Out = Annotated[Path, Option(help="The file to write, such as model.safetensors.")]
 Positive = Annotated[
-    str | None, Option(help="Tell this class from the rest. Default: tell all apart.")
+    str | None, Option(help="Separate this class from the rest. Default: separate all classes.")
 ]
 PatchTraining = Annotated[
     Literal["occlusion", "fixed", "random", "random-moves", "full-moves"] | None,
-    Option(help="Hide parts of half of each batch, or attack it with this kind of patch."),
+    Option(help="Change half of each batch: occlude it, or attack it with this kind of patch."),
 ]
 
 
@@ -49,8 +51,9 @@ def brain(
     for line in model.description.program.formulas():
         say(line)
     say(
-        f"Fitness: {percent(model.description.fitness)}. It is the best of many tries, so "
-        "measure the model with `certify art evaluate`."
+        f"Fitness: {percent(model.description.fitness)}. This is the best of many tries, so it is "
+        "probably too optimistic. "
+        "Measure the model with `certify art evaluate`."
     )
     say(f"Model: {out}")
 
@@ -67,7 +70,9 @@ def _network_command(kind: str, summary: str, default_backbone: str) -> None:
         ] = default_backbone,
         config: art.Recipe = None,
         epochs: art.Epochs = None,
-        side: Annotated[int | None, Option(help="Images are stretched to this square.")] = None,
+        side: Annotated[
+            int | None, Option(help="The input size in pixels. Images are stretched to a square.")
+        ] = None,
         patch_training: PatchTraining = None,
         seed: options.Seed = 0,
         device: options.Device = None,

@@ -1,3 +1,5 @@
+"""`certify art vandalize`."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +11,8 @@ from certify.cli.art import options as art
 
 def vandalize(
     image: Annotated[
-        Path | None, Argument(metavar="[IMAGE]", help="The artwork; none for a blank canvas.")
+        Path | None,
+        Argument(metavar="[IMAGE]", help="The image to draw on. Omit it for a blank canvas."),
     ] = None,
     mode: Annotated[
         Literal["overlay", "painterly", "blank"] | None,
@@ -17,26 +20,34 @@ def vandalize(
             help="Draw over the image, or repaint it. Default: overlay, or blank with no image."
         ),
     ] = None,
-    target: Annotated[str, Option(help="The class that the model is to see.")] = "banana",
+    target: Annotated[str, Option(help="The class that the model should predict.")] = "banana",
     model: Annotated[
-        Path | None, Option(help="A CNN trained here. Default: ImageNet's Inception-V3.")
+        Path | None,
+        Option(help="A CNN from `certify art train`. Default: ImageNet's Inception-V3."),
     ] = None,
     strokes: Annotated[
         int | None,
-        Option(min=1, max=2000, help="Exactly this many. Default: add some until it works."),
+        Option(
+            min=1,
+            max=2000,
+            help="A fixed number of strokes. Default: add more until the attack works.",
+        ),
     ] = None,
-    steps: Annotated[int, Option(min=1, help="The most steps of the attack.")] = 1000,
-    out: art.Picture = Path("reports/vandalized.png"),
+    steps: Annotated[int, Option(min=1, help="The largest number of attack steps.")] = 1000,
+    out: art.Png = Path("reports/vandalized.png"),
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:
-    """Draw strokes until a model sees the target class; write PNG, SVG and GIF. Exit 1 if not."""
+    """Draw strokes until a model predicts the target class. Exits with 1 on failure.
+
+    The result is saved as a PNG, an SVG and an animated GIF.
+    """
     from certify.art.attacks import vandalism
     from certify.art.cnn import imagenet_inception, with_gradients
     from certify.art.model_file import load_model
     from certify.art.pixels import squared
     from certify.art.task import find_class
-    from certify.cli.art.pictures import check_picture, judge
+    from certify.cli.art.image_output import check_image_output, judge
     from certify.cli.progress import progress_bars
     from certify.data.images import ImageFile
     from certify.errors import InputError
@@ -45,14 +56,14 @@ def vandalize(
     mode = mode or ("overlay" if image else "blank")
     if (mode == "blank") != (image is None):
         raise InputError(f"--mode {mode} " + ("takes no image" if image else "needs an image"))
-    check_picture(out, image, (".png", ".svg", ".gif"))
+    check_image_output(out, image, (".png", ".svg", ".gif"))
     pixels = ImageFile.read(image).decode() if image else None
     network = with_gradients(load_model(model, device)) if model else imagenet_inception(device)
     label = find_class(target, network.description.task.classes, "--target")
-    picture = None if pixels is None else squared(pixels, network.description.side)
+    original = None if pixels is None else squared(pixels, network.description.side)
     with progress_bars() as stages:
         drawing = vandalism.vandalize(
-            network, label, mode, picture, strokes=strokes, steps=steps, seed=seed, stages=stages
+            network, label, mode, original, strokes=strokes, steps=steps, seed=seed, stages=stages
         )
     drawing.save(out)
     say(f"{len(drawing.strokes)} strokes, {drawing.attack_steps} steps.")

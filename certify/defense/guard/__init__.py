@@ -1,1 +1,1 @@
-"""The objectness guard: an alert wherever something is seen that no output box explains."""
+"""The objectness guard. It raises an alert where it sees an object that no output box explains."""

@@ -18,7 +18,7 @@ LARGEST_LOGIT = 256
 
 
 class _Bottleneck(nn.Module):
-    """Named as in the authors' checkpoints. Nothing is padded, which keeps the field small."""
+    """The names match the authors' checkpoints. No padding keeps the receptive field small."""
 
     def __init__(self, given: int, width: int, kernel: int, stride: int) -> None:
         super().__init__()
@@ -48,7 +48,9 @@ def _stage(given: int, width: int, blocks: int, stride: int) -> nn.Sequential:
 
 
 class BagNet(nn.Module):
-    # cuDNN's Winograd and FFT kernels mix a cell's rounding with pixels outside its field.
+    """BagNet-33, as an implementation of `Network`."""
+
+    # With cuDNN's Winograd and FFT kernels, pixels outside a cell's field affect its rounding.
     cpu_only = True
 
     def __init__(self, classes: int) -> None:
@@ -60,23 +62,27 @@ class BagNet(nn.Module):
         self.fc = nn.Linear(2048, classes + 1)  # the background is last
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor]:
-        """(batch, rows, columns, classes + 1) logits."""
+        """Return logits of shape (batch, rows, columns, classes + 1)."""
         features = self.bn1(self.conv2(self.conv1(normalised(pixels)))).relu()
         features = self.layer4(self.layer3(self.layer2(self.layer1(features))))
         return (self.fc(features.permute(0, 2, 3, 1)),)
 
     def inputs(self, image: Pixels) -> list[Pixels]:
+        """Return the image, resized to 416 x 416."""
         return [
             np.asarray(cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_LINEAR), np.uint8)
         ]
 
     def reach(self, width: int, height: int) -> tuple[Ints, Ints]:
+        """Return each cell's receptive field, widened by the pixels that resizing reads."""
         return _reach(width), _reach(height)
 
     def scores(self, outputs: Outputs) -> Outputs:
+        """Drop the background class and scale the logits."""
         return [logits[..., :-1] / np.float32(LARGEST_LOGIT) for logits in outputs]
 
     def trace(self, planes: torch.Tensor, columns: Ints, rows: Ints) -> torch.Tensor:
+        """Run the network on only the part of the image that these cells depend on."""
         frame = interpolate(planes[None], SIDE, mode="bilinear").permute(0, 2, 3, 1)
         y, x = (slice(STRIDE * cells[0], STRIDE * cells[-1] + FIELD) for cells in (rows, columns))
         logits: torch.Tensor = self(frame[:, y, x])[0]

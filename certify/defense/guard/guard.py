@@ -1,4 +1,4 @@
-"""A trained guard, and its file."""
+"""Loading, running and saving a trained guard."""
 
 import hashlib
 import os
@@ -28,7 +28,16 @@ _HEADER_KEY = "patchcert.guard"
 
 
 class Guard:
-    """Scores an image's cells, always in fp32."""
+    """A trained guard. It scores the cells of an image, always in fp32.
+
+    Args:
+        source: The file that `certify guard train` wrote.
+        device: "cpu", "cuda" or "cuda:N". Default: CUDA if it is available.
+
+    Raises:
+        InputError: The file cannot be read, or is not a guard.
+        ModelError: The weights do not fit the network, or the device is not available.
+    """
 
     def __init__(self, source: str | os.PathLike[str], device: str | None = None) -> None:
         path = Path(source).expanduser()
@@ -50,10 +59,11 @@ class Guard:
         )
 
     def __call__(self, image: Pixels) -> Objectness:
+        """Score an RGB image of shape (height, width, 3)."""
         return score_cells(self._network, self._runtime, image)
 
     def trace(self, planes: torch.Tensor, region: Sequence[int]) -> torch.Tensor:
-        """For an attacker: the objectness of the cells that a region reaches, with gradients."""
+        """Return the objectness of the cells that a region affects, with gradients for attacks."""
         reaches = self._network.reach(planes.shape[2], planes.shape[1])
         columns, rows = (
             np.flatnonzero((reach[:, 0] < region[axis + 2]) & (region[axis] <= reach[:, 1]))
@@ -69,19 +79,21 @@ class Guard:
 def start_runtime(
     network: Any, device: str | None, module: torch.nn.Module | None = None
 ) -> Runtime:
-    """`module` stands in for the network where only a part of it is wanted."""
+    """Compile the network for inference, or only its part `module` if that is given."""
     example = network.inputs(np.zeros((416, 416, 3), np.uint8))[0]
     chosen = choose_device("cpu" if network.cpu_only else device)
     return fastest_runtime((module or network).eval(), example.shape[:2], "fp32", chosen)
 
 
 def run_network(network: Network, runtime: Runtime, image: Pixels) -> Outputs:
+    """Return the network's raw outputs for an image."""
     return runtime.map(
         ((part, None) for part in network.inputs(image)), lambda out, _: out[0].copy()
     )
 
 
 def score_cells(network: Network, runtime: Runtime, image: Pixels) -> Objectness:
+    """Return the objectness of each cell of an image."""
     start = perf_counter()
     x_reach, y_reach = network.reach(image.shape[1], image.shape[0])
     scores = np.concatenate(network.scores(run_network(network, runtime, image)))
@@ -90,4 +102,5 @@ def score_cells(network: Network, runtime: Runtime, image: Pixels) -> Objectness
 
 
 def save_guard(path: Path, network: torch.nn.Module, info: GuardInfo) -> None:
+    """Write a guard file, with `info` in its header."""
     write_tensors(path, network.state_dict(), _HEADER_KEY, info)

@@ -1,4 +1,4 @@
-"""What the guard needs of an objectness network."""
+"""The interface of an objectness network."""
 
 from typing import Protocol
 
@@ -10,25 +10,25 @@ from detectors.runtimes import Outputs
 
 
 class Network(Protocol):
-    """A torch module from (batch, height, width, 3) uint8 to one output."""
+    """A torch module that takes uint8 images of shape (batch, height, width, 3)."""
 
     cpu_only: bool
 
     def inputs(self, image: Pixels) -> list[Pixels]:
-        """The network's inputs for an image; their outputs hold its cells in reading order."""
+        """Return the network's inputs for an image. Their outputs list its cells row by row."""
 
     def reach(self, width: int, height: int) -> tuple[Ints, Ints]:
-        """The first and last image pixel that can change each column, and each row, of cells."""
+        """Return the first and last image pixel that can affect each column and row of cells."""
 
     def scores(self, outputs: Outputs) -> Outputs:
-        """From logits to each class's objectness, 0 to 1, cell by cell."""
+        """Convert logits to each cell's objectness per class, from 0 to 1."""
 
     def trace(self, planes: torch.Tensor, columns: Ints, rows: Ints) -> torch.Tensor:
-        """For an attacker: the objectness of this block of cells, with gradients to the image."""
+        """Return the objectness of a block of cells, with gradients for attacks."""
 
 
 def normalised(pixels: torch.Tensor) -> torch.Tensor:
-    """By ImageNet's constants, never by the image's own statistics."""
+    """Normalise with ImageNet's constants. The image's own statistics would spread a patch."""
     mean = torch.tensor([123.675, 116.28, 103.53], device=pixels.device)
     spread = torch.tensor([58.395, 57.12, 57.375], device=pixels.device)
     return ((pixels.float() - mean) / spread).permute(0, 3, 1, 2)

@@ -1,4 +1,4 @@
-"""What a guard is made of, and how it was trained."""
+"""A guard's training settings, and the description that is stored with it."""
 
 from typing import Annotated, Literal, Self
 
@@ -11,7 +11,7 @@ NetworkName = Literal["tiles", "bagnet33"]
 
 
 class Recipe(Settings):
-    """Read by `certify guard train` alone: a trained guard carries its own rule."""
+    """The config's `guard_training` section. A trained guard's file holds its own alert rule."""
 
     network: NetworkName = "tiles"
     epochs: Annotated[int, Field(ge=0)] = 24
@@ -21,6 +21,7 @@ class Recipe(Settings):
     threshold: float | None = None  # None: set on held-out images
 
     def rule(self, threshold: float) -> AlertRule:
+        """Return the alert rule with the given threshold."""
         return AlertRule(
             window=self.window, radius=self.radius, min_points=self.min_points, threshold=threshold
         )
@@ -28,7 +29,10 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _can_alert(self) -> Self:
         if self.rule(self.threshold or 0).min_points > disc(self.radius).sum():
-            raise ValueError(f"no {self.min_points} windows lie within a radius of {self.radius:g}")
+            raise ValueError(
+                f"min_points {self.min_points} is more than the number of windows within a "
+                f"radius of {self.radius:g}, so there could never be an alert"
+            )
         return self
 
 
@@ -44,11 +48,11 @@ class GuardInfo(BaseModel):
     explained_by: str  # whose boxes the threshold was set against
     held_out: int
     false_alerts: int
-    seen_images: list[str]  # short hashes of those it was trained or calibrated on
+    seen_images: list[str]  # short hashes of the images that it was trained or calibrated on
 
 
 class GuardIdentity(BaseModel):
-    """Everything besides the pixels that decides a guard's alerts."""
+    """Everything, apart from the image, that determines a guard's alerts."""
 
     model_config = ConfigDict(frozen=True)
 

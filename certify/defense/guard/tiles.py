@@ -1,4 +1,4 @@
-"""The tile network: a frozen ResNet-18 sees each tile alone, so the receptive field is exact."""
+"""The tile network. A frozen ResNet-18 sees each tile alone, so the receptive field is exact."""
 
 from itertools import product
 
@@ -15,14 +15,14 @@ from detectors.boxes import Ints
 from detectors.protocol import Pixels
 from detectors.runtimes import Outputs
 
-TILES_ALONG = 13  # the long side: 32 px tiles at 416
+TILES_ALONG = 13  # along the long side, which gives 32 px tiles at 416 px
 ENLARGED = 64
 FEATURES = 128 + 256 + 512
 _TILES_AT_ONCE = 26
 
 
 class TileFeatures(nn.Module):
-    """From a column of enlarged tiles to each one's pooled features of stages 2 to 4."""
+    """The frozen backbone, which pools the features of ResNet stages 2 to 4 for each tile."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,6 +30,7 @@ class TileFeatures(nn.Module):
         self.resnet.fc = nn.Identity()
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor]:
+        """Take enlarged tiles stacked vertically, and return (batch, tiles, features)."""
         net = self.resnet
         tiles = normalised(pixels.reshape(-1, ENLARGED, ENLARGED, 3))
         features, pooled = net.layer1(net.maxpool(net.bn1(net.conv1(tiles)).relu())), []
@@ -40,6 +41,8 @@ class TileFeatures(nn.Module):
 
 
 class TileNetwork(nn.Module):
+    """The backbone with a trained head, as an implementation of `Network`."""
+
     cpu_only = False
 
     def __init__(self, classes: int) -> None:
@@ -54,14 +57,15 @@ class TileNetwork(nn.Module):
         )
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor]:
-        """(batch, tiles, classes + 1) logits."""
+        """Return logits of shape (batch, tiles, classes + 1)."""
         (features,) = self.features(pixels)
         logits = self.head(features.flatten(0, 1))
         return (logits.reshape(pixels.shape[0], -1, logits.shape[-1]),)
 
     def inputs(self, image: Pixels) -> list[Pixels]:
+        """Cut the image into tiles, enlarge each one, and stack them in batches."""
         columns, rows = self.reach(image.shape[1], image.shape[0])
-        # Cut in original pixels and resized one by one, so no kernel reaches across an edge.
+        # Tiles are cut first and resized one by one, so no pixel affects a neighbouring tile.
         tiles = [
             cv2.resize(
                 image[top : bottom + 1, left : right + 1],
@@ -77,12 +81,15 @@ class TileNetwork(nn.Module):
         ]
 
     def reach(self, width: int, height: int) -> tuple[Ints, Ints]:
+        """Return the tiles' own pixel ranges."""
         return _tiles(width, max(width, height)), _tiles(height, max(width, height))
 
     def scores(self, outputs: Outputs) -> Outputs:
+        """Return the probability that each tile is not background."""
         return [1 - softmax(logits, axis=1)[:, -1:] for logits in outputs]
 
     def trace(self, planes: torch.Tensor, columns: Ints, rows: Ints) -> torch.Tensor:
+        """Run the network on only these tiles."""
         x_reach, y_reach = self.reach(planes.shape[2], planes.shape[1])
         tiles = [
             interpolate(
@@ -97,7 +104,7 @@ class TileNetwork(nn.Module):
 
 
 def _tiles(length: int, long_side: int) -> Ints:
-    # Rounded mostly down: on narrower tiles, a patch of one tile's size could reach three.
+    # Mostly rounded down: with narrower tiles, a tile-sized patch could touch three in a row.
     count = min(max(int(length * TILES_ALONG / long_side + 0.25), 1), length)
     edges = np.rint(np.linspace(0, length, count + 1)).astype(np.int64)
     return np.stack([edges[:-1], edges[1:] - 1], axis=1)

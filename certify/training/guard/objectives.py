@@ -1,4 +1,4 @@
-"""What each objectness network starts from, and the loss that it learns by."""
+"""The initial weights and the training loss of each objectness network."""
 
 import io
 import os
@@ -23,25 +23,28 @@ from detectors.checkpoints import read_checkpoint, unwrap
 from detectors.errors import blaming
 
 BACKBONE = "timm/resnet18.a1_in1k"
-_UNSURE = -100  # torch's label for "leave out of the loss"
+_IGNORED = -100  # torch's label for "leave out of the loss"
 
 
 class Objective(Protocol):
+    """A network, with everything that is needed to train it."""
+
     network: torch.nn.Module
-    images_a_step: int
+    batch_size: int
     learning_rate: float
     has_head: bool  # whether the starting weights already score these classes
 
     def prepare(self, folder: Path, progress: Progress) -> None:
-        """Do what is needed once; `folder` keeps it for a resumed training."""
+        """Do any one-time work. Files in `folder` are kept for a resumed training."""
 
-    def loss(self, images: Sequence[int]) -> torch.Tensor: ...
+    def loss(self, images: Sequence[int]) -> torch.Tensor:
+        """Return the loss on the training images with these indices."""
 
 
 class TileObjective:
-    """Each tile learns the class of the smallest box that covers half of it."""
+    """Each tile is trained to predict the class of the smallest box that covers half of it."""
 
-    images_a_step = 16
+    batch_size = 16
     learning_rate = 2e-3
     has_head = False
 
@@ -60,6 +63,7 @@ class TileObjective:
         self._targets = [torch.from_numpy(self._tile_classes(sample)) for sample in samples]
 
     def prepare(self, folder: Path, progress: Progress) -> None:
+        """Compute the frozen backbone's features once for each image."""
         self._files = [folder / f"{index}.npy" for index in range(len(self._samples))]
         todo = [
             (s, file)
@@ -75,11 +79,12 @@ class TileObjective:
             write_whole(file, content.getvalue())
 
     def loss(self, images: Sequence[int]) -> torch.Tensor:
+        """Return the cross-entropy on a random sample of these images' tiles."""
         features = torch.from_numpy(
             np.concatenate([np.load(self._files[index]) for index in images])
         )
         targets = torch.cat([self._targets[index] for index in images])
-        # A share of many images' tiles teaches more than all the tiles of a few.
+        # Some tiles from many images train better than all tiles from a few.
         chosen = torch.randperm(len(targets))[:512]
         logits = self._tiles.head(features[chosen].float().to(self._device))
         return cross_entropy(logits, targets[chosen].to(self._device), reduction="sum") / len(
@@ -95,13 +100,13 @@ class TileObjective:
         covered = intersection(tiles, boxes) / area(tiles)[:, None]
         smallest = labels[np.where(covered >= 0.5, area(boxes), np.inf).argmin(axis=1)]
         most = covered.max(axis=1)
-        return np.select([most >= 0.5, most <= 0.1], [smallest, len(self._classes)], _UNSURE)
+        return np.select([most >= 0.5, most <= 0.1], [smallest, len(self._classes)], _IGNORED)
 
 
 class BagNetObjective:
     """As published: cross-entropy on the mean clipped logits of each box and of the background."""
 
-    images_a_step = 1
+    batch_size = 1
     learning_rate = 3e-4
 
     def __init__(
@@ -116,14 +121,15 @@ class BagNetObjective:
             with blaming(str(weights)):
                 state = unwrap(read_checkpoint(weights), "layer1.")
                 self.has_head = len(state["fc.bias"]) == len(classes) + 1
-                if not self.has_head:  # ImageNet's is replaced
+                if not self.has_head:  # replace the ImageNet head
                     state |= self._bagnet.fc.state_dict(prefix="fc.")
                 self._bagnet.load_state_dict(state)
 
     def prepare(self, folder: Path, progress: Progress) -> None:
-        """Every layer learns, so nothing can be computed ahead."""
+        """All layers are trained, so nothing can be computed in advance."""
 
     def loss(self, images: Sequence[int]) -> torch.Tensor:
+        """Return the loss on one image."""
         (index,) = images
         sample = self._samples[index]
         (frame,) = self._bagnet.inputs(ImageFile.read(Path(sample.path)).decode())
@@ -136,7 +142,7 @@ class BagNetObjective:
             len(boxes) + 1, -1
         )
         sizes = regions.sum(axis=1)
-        targets = np.where(sizes > 0, np.append(labels, len(self._classes)), _UNSURE)
+        targets = np.where(sizes > 0, np.append(labels, len(self._classes)), _IGNORED)
         weights = torch.from_numpy(regions / np.maximum(sizes, 1)[:, None]).float().to(self._device)
         means = weights @ logits[0].flatten(0, 1).clamp(min=0)
         return cross_entropy(
@@ -147,7 +153,7 @@ class BagNetObjective:
 def _labelled(sample: Sample, classes: list[str]) -> tuple[Boxes, Ints]:
     boxes = np.array([label.box for label in sample.labels], np.float64).reshape(-1, 4)
     labels = [
-        classes.index(label.name) if label.name in classes else _UNSURE for label in sample.labels
+        classes.index(label.name) if label.name in classes else _IGNORED for label in sample.labels
     ]
     return boxes, np.array(labels, np.int64)
 

@@ -1,4 +1,4 @@
-"""`certify guard train`: learn objectness, then set the alert threshold on held-out images."""
+"""`certify guard train`: train the network, then set the alert threshold on held-out images."""
 
 import math
 import random
@@ -28,7 +28,7 @@ from certify.training.guard.calibration import (
     upper_bound,
 )
 from certify.training.guard.objectives import BagNetObjective, Objective, TileObjective
-from certify.training.loop import Course, fit, one_cycle
+from certify.training.loop import Schedule, fit, one_cycle
 from detectors.errors import blaming
 from detectors.protocol import Detector
 from detectors.runtimes.torch import choose_device
@@ -53,7 +53,26 @@ def train_guard(
     device: str | None = None,
     stages: Stages = no_stages,
 ) -> GuardInfo:
-    """Repeating an interrupted call resumes from its last checkpoint."""
+    """Train a guard and save it. Repeating an interrupted call resumes from its last checkpoint.
+
+    Args:
+        dataset: The labelled images. A quarter of them is held out to set the threshold.
+        out: The guard file to write.
+        config: Its `guard_training` section chooses the network and the alert rule.
+        detector: The detector whose boxes explain objectness. Default: the true boxes do.
+        max_false_alerts: The largest share of clean images that may raise an alert.
+        weights: Initial weights for the network.
+        limit: Use only this many images, chosen at random.
+        seed: The random seed.
+        device: "cpu", "cuda" or "cuda:N". Default: CUDA if it is available.
+        stages: Starts a progress display for each stage.
+
+    Returns:
+        The header of the saved file, with the threshold and the false alerts that were measured.
+
+    Raises:
+        InputError: There are too few images, or `out` may not be replaced.
+    """
     recipe = config.guard_training or Recipe()
     check_output(out, FileType.GUARD, weights)
     learn, held_out = _split(dataset, max_false_alerts, limit, seed)
@@ -99,15 +118,16 @@ def train_guard(
 def _split(
     dataset: Dataset, max_false_alerts: float, limit: int | None, seed: int
 ) -> tuple[list[Sample], list[Sample]]:
-    # An image without a label file would teach that its objects are background.
+    # An image without a label file would train its objects as background.
     samples = [sample for sample in dataset.samples if not sample.labels_missing]
     samples = random.Random(seed).sample(samples, min(limit or len(samples), len(samples)))
     needed = images_needed(max_false_alerts)
     if len(samples) < 2 * needed:
         reachable = math.ceil(100 * upper_bound(0, len(samples) // 2))
         raise InputError(
-            f"{dataset.source}: {len(samples)} labelled images are too few to show false alerts "
-            f"within {max_false_alerts * 100:g}%, which takes {2 * needed} ({needed} held out). "
+            f"{dataset.source}: {len(samples)} labelled images are too few to show that the "
+            f"false alert rate is within {max_false_alerts * 100:g}%. "
+            f"That takes {2 * needed} ({needed} held out). "
             f"Add images, or give --max-false-alerts {reachable}%"
         )
     count = max(needed, int(len(samples) * HELD_OUT_SHARE))
@@ -119,9 +139,9 @@ def _fit(
 ) -> None:
     learning = [weight for weight in objective.network.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(learning, weight_decay=0.05, fused=True)
-    course = Course(
+    schedule = Schedule(
         images,
-        objective.images_a_step,
+        objective.batch_size,
         epochs,
         lambda done: objective.learning_rate * one_cycle(done),
         seed,
@@ -130,7 +150,7 @@ def _fit(
         objective.network,
         optimiser,
         lambda rows, _: objective.loss(rows),
-        course,
+        schedule,
         checkpoint,
         progress,
     )
@@ -145,7 +165,7 @@ def _alert_levels(
     device: str | None,
     progress: Progress,
 ) -> list[int]:
-    """Against base boxes alone: the defended output only adds boxes, which explain more."""
+    """Use only the base boxes. The defended output adds boxes, so it cannot add alerts."""
     network: Any = objective.network.cpu()
     runtime, levels = start_runtime(network, device), []
     for done, sample in enumerate(samples):
