@@ -2,13 +2,17 @@
 
 import shutil
 import sqlite3
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import certify
 from certify.data.drawing import save_picture
+from certify.defense.guard.guard import save_guard
+from certify.defense.guard.recipe import GuardInfo
 from certify.overwriting import FileType, check_output
 from tests.support.labelled import write
 from tests.support.scenes import FACTORY
@@ -106,6 +110,23 @@ def test_only_our_own_image_is_replaced_and_not_if_it_is_the_input(tmp_path, nam
     Image.fromarray(pixels).save(path)
     with pytest.raises(certify.InputError, match="not an earlier output"):
         check_output(path, FileType.IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("name", "file_type"),
+    [("tuned.yaml", FileType.TUNED_CONFIG), ("brain.safetensors", FileType.CLASSIFIER)],
+)
+def test_a_file_from_version_0_1_is_recognised_as_just_its_own_type(name, file_type):
+    path = Path(__file__).parent / "evidence/format1" / name
+    assert [each for each in FileType if each.matches(path)] == [file_type]
+
+
+def test_a_guard_can_be_trained_again_under_its_name(tmp_path):
+    info = Path(__file__).parent / "evidence/format1/guard-header.json"
+    save_guard(
+        tmp_path / "g", torch.nn.Linear(1, 1), GuardInfo.model_validate_json(info.read_text())
+    )
+    assert FileType.GUARD.matches(tmp_path / "g")
 
 
 def test_paths_that_cannot_be_written_are_refused(tmp_path):

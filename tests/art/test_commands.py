@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 from certify.art.evaluation import Attack, evaluate
 from certify.art.folders import Collection
 from certify.art.task import Task
+from certify.overwriting import FileType
 from tests.support.gallery import CLASSES, Scripted
 from tests.support.labelled import write
 
@@ -58,6 +60,7 @@ def test_the_patch_attack_draws_its_map(cli, cnn_file, gallery):
     )
     assert "Under patch (steps 2, variant full-moves" in outcome.out
     assert Image.open("reports/patch-map-model.png").width > 300
+    assert FileType.IMAGE.matches(Path("reports/patch-map-model.png"))
 
 
 @pytest.mark.parametrize("kind", ["cnn_file", "brain_file"])
@@ -100,6 +103,7 @@ def test_a_failed_attack_says_so(cli, cnn_file, gallery):
     arguments = "--model", cnn_file, "--target", "plain", "--strokes", 1, "--steps", 1
     outcome = cli("art", "vandalize", gallery / "val/stripes/0.png", *arguments)
     assert outcome.code == 1 and "Failed" in outcome.out
+    assert cli("art", "vandalize", gallery / "val/stripes/0.png", *arguments) == outcome
 
 
 def test_mimicry_with_each_loss(cli, cnn_file, gallery):
