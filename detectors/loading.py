@@ -55,7 +55,7 @@ def _load(spec: str, precision: Precision, device: str | None) -> Detector:
         return HuggingFace(spec.removeprefix("hf:"), precision, device)
     path = Path(spec).expanduser()
     if path.suffix.lower() == ".onnx":
-        from detectors.yolo.onnx import load_onnx
+        from detectors.yolo.openvino_exports import load_onnx
 
         return load_onnx(path, precision, device)
     if is_yolo(spec):
