@@ -1,4 +1,4 @@
-"""Detectors behind one protocol. A framework is imported only when a model needs it."""
+"""Object detectors behind one interface. A framework is imported only when a model needs it."""
 
 from detectors.detections import Detections
 from detectors.errors import ModelError

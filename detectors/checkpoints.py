@@ -2,10 +2,12 @@
 
 import argparse
 import pickle
+import re
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
@@ -16,22 +18,56 @@ State = dict[str, torch.Tensor]
 _STATE_KEYS = ("model", "state_dict", "model_state_dict", "model_state", "net")
 
 
+def _numpy_scalar(dtype: np.dtype[Any], content: bytes) -> Any:
+    """Replaces NumPy's own function. `frombuffer` cannot create Python objects."""
+    return np.frombuffer(content, dtype).item()
+
+
+# Harmless types that training scripts save beside the weights. A pair gives the name that is saved.
+_ALLOWED: list[Any] = [
+    argparse.Namespace,
+    np.dtype,
+    *{type(np.dtype(code)) for code in np.typecodes["AllInteger"] + "?efdU"},
+    *((_numpy_scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+    *(
+        (pure, f"{module}.{name}")
+        for pure in (PurePosixPath, PureWindowsPath)
+        for name in (pure.__name__, pure.__name__.removeprefix("Pure"))
+        for module in ("pathlib", "pathlib._local")
+    ),
+]
+
+
 def read_checkpoint(path: Path) -> Any:
+    """Read a safetensors file, or a file that `torch.save` wrote.
+
+    Raises:
+        ModelError: If the file is damaged, or holds objects that could run code.
+    """
     if path.suffix == ".safetensors":
         return safetensors.torch.load_file(path)
     try:
-        # torchvision's own training script saves its arguments beside the weights.
-        with torch.serialization.safe_globals([argparse.Namespace]):
+        with torch.serialization.safe_globals(_ALLOWED):
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
+        refused = re.search(r"GLOBAL (\S+)", str(error))
+        cause = f"contains a {refused[1]}, which is" if refused else "is damaged, or is"
         raise ModelError(
-            "the file holds more than weights, or is damaged; save it with "
+            f"the file {cause} not safe to load; save only the weights, with "
             "torch.save(model.state_dict(), FILE)"
         ) from error
 
 
 def unwrap(checkpoint: Any, marker: str) -> State:
-    """`marker` begins some of the wanted keys, which shows what prefix they were given."""
+    """Find the state dict in a checkpoint, and remove any common prefix from its keys.
+
+    Args:
+        checkpoint: What `read_checkpoint` returned.
+        marker: Text with which some of the model's own keys begin. What precedes it is the prefix.
+
+    Raises:
+        ModelError: If the checkpoint does not hold the weights of exactly one model.
+    """
     if isinstance(checkpoint, Mapping):
         for wrapper in _STATE_KEYS:
             if isinstance(checkpoint.get(wrapper), Mapping):
@@ -42,5 +78,6 @@ def unwrap(checkpoint: Any, marker: str) -> State:
             (prefix,) = prefixes
             return {key.removeprefix(prefix): value for key, value in checkpoint.items()}
     raise ModelError(
-        f"found no single model's weights at the top or under {', '.join(_STATE_KEYS)}"
+        "the checkpoint must hold the weights of one model, at the top level or under one of "
+        f"the keys {', '.join(_STATE_KEYS)}"
     )

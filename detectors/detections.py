@@ -1,4 +1,4 @@
-"""The one type for scored, labelled boxes."""
+"""Boxes with their scores and labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,13 @@ class Detections:
 
     @staticmethod
     def of(boxes: Any, scores: Any, labels: Any) -> "Detections":
-        """Copy arrays, lists or tensors. A row whose label is not a whole number is dropped."""
+        """Build detections from arrays, lists or tensors.
+
+        A row is dropped if its label is not a whole number.
+
+        Raises:
+            ModelError: If the shapes are not (n, 4), (n,) and (n,).
+        """
         corners, confidence, classes = (_floats(part) for part in (boxes, scores, labels))
         count = confidence.size
         if count == 1 or corners.size == 0:
@@ -40,6 +46,7 @@ class Detections:
 
     @staticmethod
     def join(parts: Sequence["Detections"]) -> "Detections":
+        """Concatenate detections, in order."""
         return Detections(
             np.concatenate([np.empty((0, 4)), *(part.boxes for part in parts)]),
             np.concatenate([np.empty(0), *(part.scores for part in parts)]),
@@ -50,12 +57,15 @@ class Detections:
         return len(self.scores)
 
     def take(self, rows: Flags | Ints | slice) -> "Detections":
+        """Return the rows that a mask, an array of indices or a slice selects."""
         return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
 
     def above(self, threshold: float) -> "Detections":
+        """Return the boxes whose score is strictly above `threshold`."""
         return self.take(self.scores > threshold)
 
     def best_first(self) -> "Detections":
+        """Sort by falling score. Equal scores keep their order."""
         return self.take(np.argsort(-self.scores, kind="stable"))
 
     def moved(
@@ -74,6 +84,7 @@ class Detections:
         return Detections(boxes, finite.scores, finite.labels).take(proper)
 
     def equals(self, other: Self, tolerance: float = 0) -> bool:
+        """Whether both have the same rows in the same order, within `tolerance`."""
         return (
             np.array_equal(self.labels, other.labels)
             and np.allclose(self.boxes, other.boxes, tolerance, tolerance)

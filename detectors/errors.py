@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 
 class ModelError(ValueError):
-    """A model that cannot be loaded or run. The message names it and the cause."""
+    """A model cannot be loaded or run. The message names the model and the cause."""
 
 
 @contextmanager
 def blaming(subject: str) -> Iterator[None]:
-    """Turn whatever a model or its library raises into one message about `subject`."""
+    """Turn any error from a model or its library into a `ModelError` that names `subject`."""
     try:
         yield
     except ModelError as error:

@@ -1,4 +1,4 @@
-"""A user's own detector."""
+"""Detectors that users write themselves, and load as `file.py:factory`."""
 
 import hashlib
 import importlib
@@ -12,12 +12,19 @@ from detectors.detections import Detections
 from detectors.errors import ModelError
 from detectors.factory_files import content_hash, files_read, is_users, users_files
 from detectors.protocol import Crop, Detector, Identity, PlainDetector
+from detectors.revisions import adapter_revision
 
 _neighbours: list[str] = []  # the modules that the last factory imported from its folder
 
 
 class Wrapped(Detector):
-    """Shows a `PlainDetector` its views unscaled and unpadded."""
+    """Adapts a `PlainDetector`, which receives each view without resizing or padding.
+
+    Args:
+        plain: The user's detector.
+        source_hash: The hash of the factory's name and source code, if there is a factory.
+        files: The user's files that the factory read.
+    """
 
     def __init__(
         self, plain: PlainDetector, source_hash: str = "", files: Sequence[str] = ()
@@ -34,16 +41,18 @@ class Wrapped(Detector):
             runtime=f"python ({type(plain).__qualname__})",
             device="the detector's own",
             precision="the detector's own",
-            libraries={"factory's files": content_hash(files)[:16]} if source_hash else {},
+            libraries=({"factory's files": content_hash(files)[:16]} if source_hash else {})
+            | adapter_revision("factory"),
             complete=False,
         )
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
+        """See `Detector.detect`."""
         return [self._detect_alone(crop) for crop in crops]
 
     def _detect_alone(self, crop: Crop) -> Detections:
-        # One view a call: padding, statistics or a time limit shared across a batch would let
-        # an attacked view change a clean one. The copy keeps in-place edits out of other views.
+        # One view per call: padding, statistics or a time limit shared across a batch would let
+        # an attacked view change a clean one. The copy protects other views from in-place edits.
         results = list(self._plain([crop.pixels.copy()]))
         if len(results) != 1 or len(results[0]) != 3:
             raise ModelError("the detector must return one (boxes, scores, labels) for each image")
@@ -52,7 +61,7 @@ class Wrapped(Detector):
 
 @contextmanager
 def _beside(folder: Path) -> Iterator[None]:
-    """Let a file import its neighbours, as a script can, and never an earlier factory's."""
+    """Let a factory import the modules in its own folder, but not those of an earlier factory."""
     while _neighbours:
         sys.modules.pop(_neighbours.pop(), None)
     sys.path[:] = [str(folder), *(place for place in sys.path if place != str(folder))]
@@ -68,6 +77,11 @@ def _beside(folder: Path) -> Iterator[None]:
 
 
 def load_factory(path: Path, name: str) -> Wrapped:
+    """Run the Python file at `path`, and call its function `name` to build a detector.
+
+    Raises:
+        ModelError: If the file or the function is missing, or the result is not a detector.
+    """
     if not path.is_file():
         raise ModelError("no such file")
     source = path.read_bytes()
@@ -76,7 +90,7 @@ def load_factory(path: Path, name: str) -> Wrapped:
     module.__file__ = str(path.resolve())
     sys.modules[module.__name__] = module
     with _beside(path.resolve().parent), files_read() as opened:
-        # Runs the very bytes that were hashed; an import could pick a stale .pyc.
+        # Run exactly the bytes that were hashed. An import could use an outdated .pyc file.
         exec(compile(source, module.__file__, "exec"), module.__dict__)
         if not callable(factory := getattr(module, name, None)):
             raise ModelError(f"the file defines no function named {name}")

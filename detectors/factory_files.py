@@ -1,4 +1,4 @@
-"""The user's files that a factory draws on, so that evidence is keyed by their content."""
+"""Finding the user's files that a factory reads, so that evidence is keyed by their content."""
 
 import hashlib
 import inspect
@@ -19,7 +19,7 @@ _listeners: list[set[str]] = []
 
 @contextmanager
 def files_read() -> Iterator[set[str]]:
-    """Gathers what Python opens for reading. Native code opens files unseen."""
+    """Collect the paths that Python opens for reading. Files that native code opens are missed."""
     _listen()
     _listeners.append(paths := set[str]())
     try:
@@ -29,7 +29,7 @@ def files_read() -> Iterator[set[str]]:
 
 
 def users_files(opened: set[str], module: ModuleType) -> list[str]:
-    """The opened files and the modules that `module` names, but for installed ones."""
+    """Return the opened files and the modules that `module` refers to, except installed ones."""
     named = map(inspect.getmodule, vars(module).values())
     paths = {path for source in named if (path := getattr(source, "__file__", None))}
     paths |= {re.sub(r"__pycache__.([^.]+)\..*\.pyc$", r"\1.py", path) for path in opened}
@@ -37,6 +37,7 @@ def users_files(opened: set[str], module: ModuleType) -> list[str]:
 
 
 def content_hash(paths: Iterable[str]) -> str:
+    """Return one hash of the names and contents of the files, wherever they are stored."""
     hashes = set()
     for path in paths:
         with open(path, "rb") as file:
@@ -45,7 +46,7 @@ def content_hash(paths: Iterable[str]) -> str:
 
 
 def is_users(path: str) -> bool:
-    """Neither installed, nor ours, nor the system's."""
+    """Whether a file is the user's own: not part of a library, of patchcert or of the system."""
     ours = [str(Path(__file__).parent.with_name(name)) for name in ("detectors", "certify")]
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     places = [*libraries, *ours, "/proc", "/sys", "/dev"]
@@ -54,7 +55,7 @@ def is_users(path: str) -> bool:
 
 @cache
 def _listen() -> None:
-    """Once only, since an audit hook cannot be removed."""
+    """Install the audit hook. This is done only once, because a hook cannot be removed."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if _listeners and event == "open":

@@ -1,4 +1,4 @@
-"""Detectors as a white-box attacker sees them."""
+"""The interface that white-box attacks use to get gradients from a detector."""
 
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -12,7 +12,7 @@ from detectors.protocol import Crop
 
 @dataclass(frozen=True)
 class TensorCrop:
-    """A `Crop` as (3, height, width) planes from 0 to 255, which may carry gradients."""
+    """A `Crop` as a (3, height, width) tensor with values from 0 to 255. It may need gradients."""
 
     planes: torch.Tensor
     left: int
@@ -22,18 +22,22 @@ class TensorCrop:
 
     @staticmethod
     def of(crop: Crop) -> "TensorCrop":
+        """Copy a crop into a tensor."""
         planes = torch.from_numpy(crop.pixels.transpose(2, 0, 1).copy())
         return TensorCrop(planes, crop.left, crop.top, crop.image_width, crop.image_height)
 
     @property
     def width(self) -> int:
+        """The width of the visible part, in pixels."""
         return self.planes.shape[2]
 
     @property
     def height(self) -> int:
+        """The height of the visible part, in pixels."""
         return self.planes.shape[1]
 
     def on_black(self) -> "TensorCrop":
+        """Return an image of the full size that is black outside this crop."""
         right, bottom = (
             self.image_width - self.left - self.width,
             self.image_height - self.top - self.height,
@@ -44,8 +48,11 @@ class TensorCrop:
 
 @runtime_checkable
 class Differentiable(Protocol):
-    def trace(self, crop: TensorCrop, floor: float) -> tuple[Detections, torch.Tensor]:
-        """Candidate boxes above `floor`, in image pixels, and their scores with gradients.
+    """A detector whose scores can be differentiated with respect to the pixels."""
 
-        It changes no weight or buffer. It may differ a little from `detect`, so it proves nothing.
+    def trace(self, crop: TensorCrop, floor: float) -> tuple[Detections, torch.Tensor]:
+        """Return the candidate boxes above `floor`, and their scores as a tensor with gradients.
+
+        Boxes are in the image's pixel coordinates. No weight or buffer is changed. The result may
+        differ slightly from that of `detect`, so certificates never use it.
         """

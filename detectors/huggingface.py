@@ -12,35 +12,35 @@ import torch
 from detectors.detections import Detections
 from detectors.errors import ModelError
 from detectors.gradients import TensorCrop
-from detectors.protocol import Crop, Detector, Identity, Precision, versions
-from detectors.runtimes.torch import (
-    choose_device,
-    device_name,
-    exact_inference,
-    lower_precision,
-    weights_hash,
-)
+from detectors.protocol import Crop, Detector, Identity, LoadOptions, versions
+from detectors.revisions import adapter_revision
+from detectors.runtimes.torch import TorchSession, device_name, lower_precision, weights_hash
+from detectors.settings import NO_SETTINGS
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Otherwise Transformers asks the hub to convert a repository that has no safetensors file.
 os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
 import transformers
 
-# Some heads pick a fixed number of cells, which a thinner input does not have.
+# Some heads select a fixed number of cells, and a thinner input would have too few.
 _LEAST_SIDE = 32
 
 
 class HuggingFace(Detector):
+    """A Transformers `AutoModelForObjectDetection`, from a repository or a folder."""
+
     source = "a Hugging Face model"
 
-    def __init__(self, source: str, precision: Precision, device: str | None) -> None:
-        self._device = choose_device(device)
+    def __init__(self, source: str, options: LoadOptions) -> None:
+        options.settings.applied_to(NO_SETTINGS)
+        self._session = TorchSession(options.device)
+        self._device, precision = self._session.device, options.precision
         self.model, self.processor = read_pretrained(source)
         self.model.to(self._device, memory_format=torch.channels_last).eval().requires_grad_(False)
         labels = self.model.config.id2label
         self.names = [str(labels.get(label, "N/A")) for label in range(max(labels) + 1)]
         size = dict(self.processor.size)
-        # A network trained on one fixed frame gets padded views.
+        # If the network has a fixed input size, its views are padded to the full image.
         self._takes_crops = bool(size.get("shortest_edge")) and not getattr(
             self.processor, "pad_size", None
         )
@@ -53,7 +53,9 @@ class HuggingFace(Detector):
             runtime="torch",
             device=device_name(self._device),
             precision=precision,
-            libraries=versions("torch", "torchvision", "transformers", "timm"),
+            libraries=self._session.libraries
+            | versions("torchvision", "transformers", "timm")
+            | adapter_revision("huggingface"),
         )
         if precision != "fp32":
             backbone = getattr(self.model.base_model, "backbone", None)
@@ -62,11 +64,13 @@ class HuggingFace(Detector):
             lower_precision(backbone, precision, self._device)
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
-        # One crop a call: the processor would pad a batch to its largest member.
-        with exact_inference(self._device):
+        """See `Detector.detect`."""
+        # One crop per call, because the processor would pad a batch to its largest member.
+        with self._session.inference():
             return [self.trace(TensorCrop.of(crop), floor)[0] for crop in crops]
 
     def trace(self, crop: TensorCrop, floor: float) -> tuple[Detections, torch.Tensor]:
+        """See `Differentiable.trace`."""
         crop = crop if self._takes_crops else crop.on_black()
         inputs = self._process(crop.planes, self._size_at_whole_scale(crop))
         outputs = self.model(**inputs.to(self._device))
@@ -99,6 +103,11 @@ class HuggingFace(Detector):
 
 
 def read_pretrained(source: str) -> tuple[Any, Any]:
+    """Load a model and its image processor, without running any code from the repository.
+
+    Raises:
+        ModelError: If the folder does not exist, or if a layer has no weights.
+    """
     folder = Path(source).expanduser()
     if folder.is_dir():
         source = str(folder)

@@ -1,63 +1,73 @@
-"""The local files that a MODEL consists of, so that it can be loaded on another machine."""
+"""Finding the local files that a MODEL consists of."""
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from detectors.errors import blaming
-from detectors.loading import FACTORY, is_yolo
+from detectors.model_names import Kind, ModelName, parse_model
 
-_PRETRAINED = (
-    "config.json",
-    "*processor_config.json",
-    "model*.safetensors*",
-    "pytorch_model*.bin*",
-)
+_FILES_IN_FOLDER = {
+    Kind.HUGGING_FACE: (
+        "config.json",
+        "*processor_config.json",
+        "model*.safetensors*",
+        "pytorch_model*.bin*",
+    ),
+    Kind.OPENVINO: ("*.xml", "*.bin", "metadata.yaml"),
+}
 
 
 class Located(NamedTuple):
-    """MODEL is `before`, `path` and `after`. It has no path if it names a published model."""
+    """A model and its local files. Published weights that are not local have no path or files."""
 
-    before: str
+    name: ModelName
     path: Path | None = None
-    after: str = ""
     files: tuple[Path, ...] = ()
 
     def spec(self, moved: Callable[[Path], Path]) -> str:
-        return f"{self.before}{moved(self.path) if self.path else ''}{self.after}"
+        """Return the MODEL argument for a copy in which each file is at `moved(file)`."""
+        return str(replace(self.name, location=str(moved(self.path))) if self.path else self.name)
 
 
 def locate(spec: str, read_by_factory: Iterable[str] = ()) -> Located:
-    if factory := FACTORY.fullmatch(spec):
-        path = Path(factory[1]).expanduser().resolve()
+    """Find the files of a model, for example to copy them to another machine.
+
+    Args:
+        spec: The MODEL argument.
+        read_by_factory: For a factory, the files that it read while it was built.
+
+    Raises:
+        ModelError: If `spec` is not a model, or if it names a missing Ultralytics checkpoint.
+    """
+    with blaming(spec):
+        name = parse_model(spec)
+        path = name.path
+        if name.kind is Kind.CHECKPOINT and not path.is_file():
+            from detectors.yolo.checkpoint import find_weights
+
+            path = find_weights(path)  # a published name, which is downloaded if necessary
+    if name.kind is Kind.FACTORY:
+        path = path.resolve()
         near = (file for file in map(Path, read_by_factory) if _is_near(file, path.parent))
-        return Located("", path, f":{factory[2]}", (path, *near))
-    if spec.startswith("hf:"):
-        folder = _absolute(spec.removeprefix("hf:"))
-        files = tuple(file for pattern in _PRETRAINED for file in folder.glob(pattern))
-        return Located("hf:", folder, "", files) if folder.is_dir() else Located(spec)
-    before, name = "", spec
-    if spec.startswith("torchvision:"):
-        builder, _, name = spec.partition("@")
-        before = f"{builder}@"
-    elif is_yolo(spec) and not _absolute(spec).is_file():
-        from detectors.yolo.checkpoint import find_weights
-
-        with blaming(spec):  # a published name can stand for a file here
-            name = str(find_weights(Path(spec).expanduser()))
-    if not (path := _absolute(name)).is_file():
-        return Located(spec)
-    beside = path.with_suffix(".names"), Path(f"{path}.data"), Path(f"{path}_data")
-    return Located(before, path, "", (path, *filter(Path.is_file, beside)))
-
-
-def _absolute(name: str) -> Path:
-    return Path(os.path.abspath(Path(name).expanduser()))
+        return Located(name, path, (path, *near))
+    path = Path(os.path.abspath(path))
+    if path.is_dir():
+        patterns = _FILES_IN_FOLDER.get(name.kind, ())
+        return Located(name, path, tuple(file for glob in patterns for file in path.glob(glob)))
+    if not path.is_file():
+        return Located(name)
+    if name.kind is Kind.OPENVINO:
+        beside = [path.with_suffix(".bin"), path.with_name("metadata.yaml")]
+    else:
+        beside = [path.with_suffix(".names"), Path(f"{path}.data"), Path(f"{path}_data")]
+    return Located(name, path, (path, *filter(Path.is_file, beside)))
 
 
 def _is_near(file: Path, folder: Path) -> bool:
-    """And not hidden: a library may have read the user's credentials."""
+    """Hidden files are left out, because a library may have read the user's credentials."""
     return any(
         file.is_relative_to(home)
         and not any(part.startswith(".") for part in file.relative_to(home).parts)

@@ -1,4 +1,7 @@
-"""Greedy non-maximum suppression. Ultralytics' own has a time limit that an attacker can spend."""
+"""Greedy non-maximum suppression (NMS).
+
+Ultralytics' own NMS is not used, because it has a time limit that an attacker could exhaust.
+"""
 
 import numpy as np
 
@@ -6,7 +9,14 @@ from detectors.boxes import Boxes, Ints, iou, rows_at_once
 
 
 def survivors(boxes: Boxes, groups: Ints, threshold: float, most: int | None = None) -> Ints:
-    """Rows of `boxes`, given best first. One is dropped only for a surviving box of its group."""
+    """Return the indices of the boxes that NMS keeps.
+
+    Args:
+        boxes: The boxes, in order of falling score.
+        groups: The group of each box. Only a kept box of the same group can suppress it.
+        threshold: A box is suppressed if its IoU with a kept box is above this.
+        most: The largest number of boxes to keep.
+    """
     waiting: Ints = np.arange(len(boxes))
     kept: list[int] = []
     while len(waiting) and (most is None or len(kept) < most):

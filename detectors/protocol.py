@@ -1,4 +1,4 @@
-"""What the defence needs of a detector."""
+"""The interface between the defence and a detector."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 
 from detectors.boxes import Boxes, Floats, Ints
 from detectors.detections import Detections
+from detectors.settings import NO_SETTINGS, DetectorSettings
 
 Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
 Precision = Literal["fp32", "bf16", "fp16"]
+# The entry of `Identity.libraries` that states how many CPU threads PyTorch computes with.
+THREADS_KEY = "torch threads"
 
 
 @dataclass(frozen=True)
 class Crop:
-    """The visible pixels of an image, and where they lie in it. It holds no hidden pixel."""
+    """The visible pixels of an image and their position in it. It contains no hidden pixel."""
 
     pixels: Pixels
     left: int
@@ -27,18 +30,21 @@ class Crop:
 
     @staticmethod
     def whole(image: Pixels) -> "Crop":
+        """Return the crop that shows the whole image."""
         return Crop(image, 0, 0, image.shape[1], image.shape[0])
 
     @property
     def width(self) -> int:
+        """The width of the visible part, in pixels."""
         return int(self.pixels.shape[1])
 
     @property
     def height(self) -> int:
+        """The height of the visible part, in pixels."""
         return int(self.pixels.shape[0])
 
     def on_black(self) -> "Crop":
-        """The whole frame, black wherever this crop is not."""
+        """Return an image of the full size that is black outside this crop."""
         if (self.width, self.height) == (self.image_width, self.image_height):
             return self
         frame = np.zeros((self.image_height, self.image_width, 3), np.uint8)
@@ -47,7 +53,7 @@ class Crop:
 
 
 class Grid(NamedTuple):
-    """Along one axis, cuts at `origin + k * step` image pixels need no padding."""
+    """The cut positions along one axis that need no padding: `origin + k * step` image pixels."""
 
     origin: float
     step: float
@@ -55,41 +61,90 @@ class Grid(NamedTuple):
 
 @dataclass(frozen=True)
 class Identity:
-    """Everything besides the pixels that decides a detector's boxes."""
+    """Everything, other than the pixels, that determines a detector's boxes.
 
-    weights: str  # SHA-256
+    Attributes:
+        weights: The SHA-256 hash of the weights.
+        preprocessing: The input size and the other inference settings, as text.
+        runtime: What runs the network, such as `openvino` or `torch`.
+        device: The name of the CPU or GPU.
+        precision: The number format in which the network computes.
+        libraries: Library versions, the adapter's revision and PyTorch's thread count.
+        complete: False if the detector may depend on code or weights that are not hashed.
+    """
+
+    weights: str
     preprocessing: str
     runtime: str
     device: str
     precision: str
     libraries: dict[str, str] = field(default_factory=dict)
-    # False where the detector may read weights that the hash above does not cover.
     complete: bool = True
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """How the user wants a model to run. A `device` of None means CUDA if it is available."""
+
+    precision: Precision = "fp32"
+    device: str | None = None
+    settings: DetectorSettings = NO_SETTINGS
 
 
 @runtime_checkable
 class Detector(Protocol):
+    """A loaded object detector, as `load` returns it.
+
+    Attributes:
+        names: The class name of each label.
+        identity: What determines the boxes. Evidence is reused only for an equal identity.
+        source: The MODEL argument, or a description of the object that was loaded.
+        settings: The settings that the user gave.
+        settings_in_use: Those settings, together with the model's own values for the others.
+        view_depth: The default for the defence's `depth`.
+        uses_a_core_a_crop: Whether each crop runs on one core, so that calls from two threads
+            run in parallel.
+    """
+
     names: list[str]
     identity: Identity
-    source: str  # what `load` was given
-    view_depth: float = 1  # the default for a defence's `depth`
-    uses_a_core_a_crop: bool = False  # so calls from two threads run side by side
+    source: str
+    settings: DetectorSettings = NO_SETTINGS
+    settings_in_use: DetectorSettings = NO_SETTINGS
+    view_depth: float = 1
+    uses_a_core_a_crop: bool = False
 
     def grid(self, width: int, height: int) -> tuple[Grid, Grid] | None:
-        """The x and y grids for an image of this size, or None if all cuts cost the same."""
+        """Return the x and y grids for this image size, or None if all cuts cost the same."""
         return None
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
-        """Each crop's boxes, in image pixels. Those that score `floor` or less may be left out.
+        """Detect objects in each crop.
 
-        A crop runs at its whole image's scale, and its boxes depend on no other crop's pixels.
-        A lower floor changes none of the boxes above a higher one.
+        A crop is resized by the same factor as its whole image. Its boxes never depend on the
+        pixels of another crop.
+
+        Args:
+            crops: Whole images or views.
+            floor: Boxes with this score or less may be left out. Lowering the floor does not
+                change the boxes above the old floor.
+
+        Returns:
+            The boxes of each crop, in the pixel coordinates of its image.
         """
 
     def __call__(
         self, images: list[Pixels], threshold: float = 0.001
     ) -> list[tuple[Boxes, Floats, Ints]]:
-        """The undefended detector on whole images, in the form that a factory's detector has."""
+        """Run the undefended detector on whole images.
+
+        Args:
+            images: `H x W x 3` uint8 RGB arrays.
+            threshold: Only boxes with a higher score are returned.
+
+        Returns:
+            `(boxes_xyxy, scores, labels)` for each image. Boxes are clipped to the image.
+        """
         crops = [Crop.whole(np.ascontiguousarray(image)) for image in images]
         results = zip(crops, self.detect(crops, threshold), strict=True)
         proper = (found.within(crop.width, crop.height).above(threshold) for crop, found in results)
@@ -97,13 +152,14 @@ class Detector(Protocol):
 
 
 class PlainDetector(Protocol):
-    """What a user's factory returns."""
+    """The object that a user's factory returns."""
 
     names: list[str]
 
     def __call__(self, images: list[Pixels], /) -> Sequence[tuple[Any, Any, Any]]:
-        """For each image, `(boxes_xyxy, scores, labels)` in that image's pixels."""
+        """Return `(boxes_xyxy, scores, labels)` for each image, in its own pixel coordinates."""
 
 
 def versions(*distributions: str) -> dict[str, str]:
+    """Return the installed version of each named distribution."""
     return {name: version(name) for name in distributions}

@@ -13,8 +13,9 @@ from certify.evidence.record import RunRecord, labels_hash
 from certify.evidence.store import EVIDENCE_FILE, open_evidence
 from certify.files import file_hash
 from certify.runs.worker import Job, Worker
-from detectors.loading import Model, as_detector, is_yolo
+from detectors.loading import Model, as_detector
 from detectors.model_files import locate
+from detectors.model_names import Kind
 from detectors.protocol import Detector
 
 _IMAGES_RUN_AGAIN = 8
@@ -79,8 +80,8 @@ def _hashed_whole(model: Model) -> Path | None:
     """Return the file of an Ultralytics checkpoint, which can be compared without loading it."""
     if not isinstance(model, str | os.PathLike):
         return None
-    spec = os.fspath(model)
-    return locate(spec).path if is_yolo(spec) and not spec.startswith("torchvision:") else None
+    located = locate(os.fspath(model))
+    return located.path if located.name.kind is Kind.CHECKPOINT else None
 
 
 def _gives_the_stored_boxes(

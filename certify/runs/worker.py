@@ -14,6 +14,7 @@ from certify.defense.guard.recipe import GuardIdentity
 from certify.defense.passes import Passes, run_passes, view_passes, whole_pass
 from certify.defense.settings import Defense
 from certify.errors import InputError, ModelError
+from certify.runs.checked_detector import CheckedDetector
 from detectors.boxes import area
 from detectors.errors import blaming
 from detectors.protocol import Detector, Identity, Pixels
@@ -72,7 +73,7 @@ class Worker:
     """Runs jobs in this process."""
 
     def __init__(self, detector: Detector, guard: "Guard | None" = None) -> None:
-        self._detector, self._guard = detector, guard
+        self._detector, self._guard = CheckedDetector(detector), guard
         self.setup = Setup(
             detector.source,
             detector.names,
@@ -91,7 +92,6 @@ class Worker:
         if job.wants_passes:
             with blaming(f"{self.setup.source} on {job.sample.path}"):
                 passes = run_passes(self._detector, pixels, job.defense)
-                _check_labels(passes, len(self.setup.names))
             if job.check_repeats and not self._reproduces(pixels, passes, job.defense, _ROUNDING):
                 raise ModelError(
                     f"{self.setup.source}: it gives other boxes for the same image a second time. "
@@ -137,9 +137,3 @@ def _decode(file: ImageFile, sample: Sample, sha256: str) -> Pixels:
             f"but its header says {sample.width}x{sample.height}"
         )
     return pixels
-
-
-def _check_labels(passes: Passes, classes: int) -> None:
-    labels = np.concatenate([passes.whole.labels, passes.seen.found.labels])
-    if len(unnamed := labels[(labels < 0) | (labels >= classes)]):
-        raise ModelError(f"it returned the label {unnamed[0]}, but `names` has {classes} entries")

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from detectors.protocol import Pixels
 
-# Holds the cores that a cluster's worker may use. Ultralytics sets OMP_NUM_THREADS itself.
+# The environment variable with the number of cores that a cluster's worker may use.
+# OMP_NUM_THREADS would not do, because Ultralytics sets it.
 CPUS_VARIABLE = "PATCHCERT_CPUS"
 
 Outputs = list[NDArray[np.float32]]  # of one input, without a batch axis
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 
 
 class Runtime(Protocol):
+    """Runs one network. Its name, device and libraries go into the detector's identity."""
+
     name: str
     device: str
     libraries: dict[str, str]
@@ -26,4 +29,13 @@ class Runtime(Protocol):
         inputs: Iterable[tuple[Pixels, Context]],
         finish: Callable[[Outputs, Context], Result],
     ) -> list[Result]:
-        """`finish` of each input's outputs, in order. It must copy whatever it keeps."""
+        """Run the network on each input, independently of the others.
+
+        Args:
+            inputs: Pairs of an image and any context that `finish` needs for it.
+            finish: Turns the outputs for one image into a result. It must copy whatever it keeps,
+                because the output buffers are reused.
+
+        Returns:
+            The results, in the order of the inputs.
+        """

@@ -1,4 +1,4 @@
-"""OpenVINO on the CPU: each core runs views of its own, which beats sharing every layer."""
+"""OpenVINO on the CPU. Each core runs its own views, which is faster than sharing each layer."""
 
 import os
 import sys
@@ -13,20 +13,20 @@ from detectors.errors import ModelError
 from detectors.protocol import Pixels, Precision, versions
 from detectors.runtimes import CPUS_VARIABLE, Context, Outputs, Result
 
-# Importing OpenVINO reports to Intel, unless this module is missing.
+# OpenVINO sends usage data to Intel on import, unless this module cannot be imported.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import openvino as ov
 
 __all__ = ["OpenVino", "convert", "ov"]
 
 _TYPES = {"fp32": ov.Type.f32, "bf16": ov.Type.bf16, "fp16": ov.Type.f16}
-# Kernels are built and kept for each layer and input shape, so this bounds memory. Eight times as
-# many save about a tenth of the time on images of mixed sizes, and take over a gigabyte more.
+# A kernel is cached for each layer and input shape, so this limits memory. On images of mixed
+# sizes, a cache eight times as large is about 10% faster but needs over 1 GB more.
 _KERNELS_KEPT = 5_000
 
 
 class OpenVino:
-    """Runs a model whose input is (1, height, width, 3) uint8."""
+    """A `Runtime` for an OpenVINO model whose input is (1, height, width, 3) uint8."""
 
     name = "openvino"
 
@@ -41,7 +41,7 @@ class OpenVino:
             "CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT,
         }
         if cpus := os.environ.get(CPUS_VARIABLE):
-            # Pinned, every worker on a machine would take the same cores.
+            # With pinning, all workers on a machine would use the same cores.
             settings |= {"INFERENCE_NUM_THREADS": int(cpus), "ENABLE_CPU_PINNING": False}
         capabilities = core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision.upper() not in capabilities:
@@ -56,6 +56,7 @@ class OpenVino:
         inputs: Iterable[tuple[Pixels, Context]],
         finish: Callable[[Outputs, Context], Result],
     ) -> list[Result]:
+        """See `Runtime.map`."""
         results: list[Result] = []
         running: deque[Future[Result]] = deque()
         for pixels, context in inputs:
@@ -76,7 +77,7 @@ class OpenVino:
 
 
 def convert(network: Any, example: Any) -> Any:
-    """Trace a torch module of (1, height, width, 3) uint8, leaving height and width free."""
+    """Convert a PyTorch module that takes (1, height, width, 3) uint8, for any height and width."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return ov.convert_model(

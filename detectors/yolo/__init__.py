@@ -1,1 +1,1 @@
-"""Ultralytics YOLO models, from checkpoints and from ONNX exports."""
+"""Ultralytics models (YOLO and RT-DETR), from checkpoints, exports and loaded objects."""

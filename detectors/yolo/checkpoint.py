@@ -1,84 +1,54 @@
 """Ultralytics `.pt` checkpoints."""
 
-import hashlib
-import math
-import os
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from detectors.errors import ModelError
-from detectors.protocol import Precision, versions
-from detectors.runtimes.torch import choose_device, fastest_runtime
-from detectors.yolo.letterbox import Letterbox
-from detectors.yolo.network import RawDecoder, RawNetwork
+from detectors.protocol import LoadOptions
+from detectors.yolo.library import downloads, hashed_copy, tasks
+from detectors.yolo.native import build_detector
 from detectors.yolo.traced import TracedYolo
 
-# Read on import. Without them Ultralytics sends usage events and installs packages.
-os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
-from ultralytics.nn import tasks
-from ultralytics.utils import checks, downloads
+_FROM_YOLOV5 = (
+    "this checkpoint was made with the YOLOv5 repository or one derived from it, and the "
+    "ultralytics package cannot read it. Load it with that repository's code in a file.py:factory "
+    "(see docs/models.md), or train the model with the ultralytics package"
+)
+_FOREIGN = (
+    "not a readable Ultralytics checkpoint (for torchvision weights, give torchvision:NAME@FILE)"
+)
 
-checks.AUTOINSTALL = False  # in case the caller imported Ultralytics first
 
-_HEADS = {"Detect", "v10Detect", "Segment", "Segment26", "Pose", "Pose26"}
-
-
-def load_checkpoint(path: Path, precision: Precision, device: str | None) -> TracedYolo:
-    model, weights = read_model(path)
-    head = model.model[-1]
-    stride = max(int(head.stride.max()), 32)
-    sides = (
-        model.args["imgsz"]
-        if isinstance(model.args["imgsz"], list | tuple)
-        else [model.args["imgsz"]]
-    )
-    height, width = (math.ceil(side / stride) * stride for side in (sides[0], sides[-1]))
-    network = RawNetwork(model).eval()
-    return TracedYolo(
-        network,
-        head.stride.tolist(),
-        names=[str(model.names[label]) for label in range(len(model.names))],
-        weights=weights,
-        precision=precision,
-        letterbox=Letterbox(width, height, stride),
-        runtime=fastest_runtime(
-            network, (4 * stride, 6 * stride), precision, choose_device(device)
-        ),
-        decode=RawDecoder(head.stride.tolist(), bool(head.end2end)),
-        libraries=versions("ultralytics", "torch", "scipy"),
-    )
+def load_checkpoint(path: Path, options: LoadOptions) -> TracedYolo:
+    """Load a checkpoint as a detector."""
+    return build_detector(*read_model(path), options)
 
 
 def read_model(path: Path) -> tuple[Any, str]:
-    """The network as Ultralytics' `predict` would run it, and the hash of its file."""
-    with tempfile.TemporaryDirectory() as folder:
-        # A private copy is sure to be what was hashed, and Ultralytics rewrites some file names.
-        copy = shutil.copyfile(find_weights(path), Path(folder, "weights.pt"))
-        weights = hashlib.sha256(copy.read_bytes()).hexdigest()
+    """Return the PyTorch module in a checkpoint, and the hash of the file.
+
+    Raises:
+        ModelError: If the file is missing or is not an Ultralytics checkpoint.
+    """
+    with hashed_copy(find_weights(path)) as (copy, weights):
         try:
             model, _ = tasks.load_checkpoint(copy)
         except (TypeError, KeyError, AttributeError) as error:
-            raise ModelError(
-                "not a readable Ultralytics checkpoint "
-                "(for torchvision weights, give torchvision:NAME@FILE)"
-            ) from error
-    head = type(model.model[-1]).__name__ if isinstance(model, tasks.BaseModel) else "foreign"
-    if head not in _HEADS:
-        kind = {"Classify": "classifier", "OBB": "oriented-box", "OBB26": "oriented-box"}
-        raise ModelError(
-            f"this is a {kind.get(head, head)} model; YOLO detect, segment "
-            "and pose models are taken"
-        )
-    if model.yaml.get("channels", 3) != 3:
-        raise ModelError("only models of three-channel (RGB) images are taken")
-    if model.end2end:
-        model.end2end = False  # as `predict` does, prefer the head with NMS where there are both
-    return model.fuse(verbose=False).requires_grad_(False), weights
+            if "TorchScript" in str(error):
+                raise ModelError("this is a TorchScript file; name it *.torchscript") from error
+            raise ModelError(_FROM_YOLOV5 if "YOLOv5" in str(error) else _FOREIGN) from error
+    if not isinstance(model, tasks.BaseModel):
+        # Inside the YOLOv5 repository, its classes can be imported and the file does load.
+        raise ModelError(_FROM_YOLOV5 if type(model).__module__ == "models.yolo" else _FOREIGN)
+    return model, weights
 
 
 def find_weights(path: Path) -> Path:
+    """Return the file, after downloading it if it is missing and Ultralytics publishes it.
+
+    Raises:
+        ModelError: If there is no such file and it cannot be downloaded.
+    """
     if path.is_file():
         return path
     name = str(path if path.suffix else path.with_suffix(".pt"))

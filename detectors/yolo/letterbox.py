@@ -1,6 +1,7 @@
-"""Ultralytics' resize and grey padding, for whole images and for crops at the same scale."""
+"""Ultralytics' resizing and grey padding, for whole images and for crops at the same scale."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ GREY = 114
 
 @dataclass(frozen=True)
 class Span:
-    """Along one axis: where a crop lies in the network's input."""
+    """The position of a crop in the network's input, along one axis."""
 
     before: int
     length: int
@@ -21,10 +22,15 @@ class Span:
     origin: float  # the image coordinate of the input's first edge
     scale: float  # image pixels per input pixel
 
+    @property
+    def total(self) -> int:
+        """The length of the input, including the padding."""
+        return self.before + self.length + self.after
+
 
 @dataclass(frozen=True)
 class Axis:
-    """Along one axis: where the whole image lies in the network's input."""
+    """The position of the whole image in the network's input, along one axis."""
 
     original: int
     resized: int
@@ -33,14 +39,16 @@ class Axis:
 
     @property
     def before(self) -> int:
+        """The padding in front of the image."""
         return self.padding // 2
 
     def grid(self, stride: int) -> Grid:
+        """Return the image positions that fall on the borders of the network's cells."""
         scale = self.original / self.resized
         return Grid(-self.before * scale, stride * scale)
 
     def span(self, start: int, length: int) -> Span:
-        """Keep the crop where it lies in the whole input, and drop the empty cells around it."""
+        """Place a crop where it lies in the whole image's input, without the empty cells."""
         first = min(self._place(start), self.before + self.resized - 1)
         last = max(self._place(start + length), first + 1)
         if self.stride:
@@ -63,30 +71,57 @@ class Axis:
 
 @dataclass(frozen=True)
 class Placement:
+    """The position of a crop in the network's input."""
+
     x: Span
     y: Span
 
     def to_image(self, found: Detections) -> Detections:
+        """Convert boxes from the input's coordinates to the image's."""
         return found.moved(self.x.origin, self.y.origin, self.x.scale, self.y.scale)
 
 
 @dataclass(frozen=True)
 class Letterbox:
+    """Turns crops into network inputs.
+
+    Attributes:
+        width: The width that a whole image is resized to fit.
+        height: The height that a whole image is resized to fit.
+        stride: The input's sides are multiples of this. None if the input size is fixed.
+        stretch: Whether a whole image fills the input, without keeping its aspect ratio.
+        least_cells: Smaller inputs are padded to this many cells of `stride` x `stride` pixels.
+    """
+
     width: int
     height: int
-    stride: int | None  # None where the input's size is fixed
+    stride: int | None
+    stretch: bool = False
+    least_cells: int = 1
+
+    def __str__(self) -> str:
+        return f"{'stretch' if self.stretch else 'letterbox'} to {self.width}x{self.height}, " + (
+            f"stride {self.stride}" if self.stride else "fixed"
+        )
 
     def grid(self, width: int, height: int) -> tuple[Grid, Grid] | None:
+        """See `Detector.grid`."""
         x, y = self._axes(width, height)
         return (x.grid(self.stride), y.grid(self.stride)) if self.stride else None
 
     def place(
         self, left: int, top: int, width: int, height: int, image_width: int, image_height: int
     ) -> Placement:
+        """Return the position in the input of a crop with this position and size in its image."""
         x_axis, y_axis = self._axes(image_width, image_height)
-        return Placement(x_axis.span(left, width), y_axis.span(top, height))
+        x, y = x_axis.span(left, width), y_axis.span(top, height)
+        if self.stride:
+            rows = math.ceil(self.least_cells / (x.total // self.stride))
+            y = replace(y, after=y.after + max(rows * self.stride - y.total, 0))
+        return Placement(x, y)
 
     def fit(self, crop: Crop) -> tuple[Pixels, Placement]:
+        """Resize and pad a crop. Only the crop's own pixels are read."""
         place = self.place(
             crop.left, crop.top, crop.width, crop.height, crop.image_width, crop.image_height
         )
@@ -98,8 +133,10 @@ class Letterbox:
         return np.asarray(padded, np.uint8), place
 
     def _axes(self, width: int, height: int) -> tuple[Axis, Axis]:
-        gain = min(self.width / width, self.height / height)
-        return self._axis(width, self.width, gain), self._axis(height, self.height, gain)
+        x_gain, y_gain = self.width / width, self.height / height
+        if not self.stretch:
+            x_gain = y_gain = min(x_gain, y_gain)
+        return self._axis(width, self.width, x_gain), self._axis(height, self.height, y_gain)
 
     def _axis(self, original: int, target: int, gain: float) -> Axis:
         resized = max(round(original * gain), 1)

@@ -1,4 +1,4 @@
-"""A YOLO network cut before its box decoding, and that decoding for the few cells that need it."""
+"""A YOLO network without its box decoding, which is then done only for the cells that need it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +11,15 @@ from scipy.special import expit, logit, softmax
 from detectors.boxes import Boxes, Ints
 from detectors.detections import Detections
 from detectors.runtimes import Outputs
-from detectors.yolo.detector import MAX_BOXES, suppress
 
 
 class RawNetwork(torch.nn.Module):
-    """(batch, height, width, 3) uint8 to each level's box and class logits, channels last."""
+    """Maps (batch, height, width, 3) uint8 to three outputs per level, with channels last.
+
+    The outputs are the box logits, the class logits and the largest class logit.
+    """
+
+    tolerates_bf16 = True
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -23,56 +27,92 @@ class RawNetwork(torch.nn.Module):
         branches = head.one2one if head.end2end else head.one2many
         self.body = torch.nn.ModuleList(body)
         self.sources = [layer.f for layer in body]
-        self.levels = list(head.f)
+        self.levels, self.strides = list(head.f), head.stride.tolist()
         self.box_heads, self.class_heads = branches["box_head"], branches["cls_head"]
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        latest = pixels.permute(0, 3, 1, 2).float() / 255
-        features: list[torch.Tensor] = []
-        for layer, source in zip(self.body, self.sources, strict=True):
-            if isinstance(source, int):
-                latest = layer(latest if source == -1 else features[source])
-            else:
-                latest = layer([features[index] for index in source])
-            features.append(latest)
+        """Run the network on a batch of images."""
+        features = self._features(to_planes(pixels))
         outputs = []
-        for level, boxes, classes in zip(
-            self.levels, self.box_heads, self.class_heads, strict=True
-        ):
-            scores = classes(features[level])
-            outputs += [boxes(features[level]), scores, scores.amax(1, keepdim=True)]
+        for number, level in enumerate(self.levels):
+            scores = self._class_logits(number, features[level])
+            boxes = self.box_heads[number](features[level])
+            outputs += [boxes, scores, scores.amax(1, keepdim=True)]
         return tuple(output.permute(0, 2, 3, 1) for output in outputs)
+
+    def candidates(self, pixels: torch.Tensor, floor: float) -> tuple[Detections, torch.Tensor]:
+        """Return the boxes above `floor` for a batch of one, and their scores with gradients."""
+        outputs = [output[0] for output in self(pixels)]
+        found, scores = [], []
+        for level, stride in enumerate(self.strides):
+            box_logits, class_logits, best = outputs[3 * level : 3 * level + 3]
+            rows, columns = torch.nonzero(best[..., 0].sigmoid() > floor, as_tuple=True)
+            sides = box_logits[rows, columns].detach().float().cpu().numpy()
+            boxes = _cell_boxes(sides, columns.cpu().numpy(), rows.cpu().numpy(), stride)
+            # All classes of a cell count, because lowering the best one can bring out another.
+            each = class_logits[rows, columns].float().sigmoid()
+            cell, label = torch.nonzero(each > floor, as_tuple=True)
+            scores.append(each[cell, label])
+            found.append(Detections.of(boxes[cell.cpu().numpy()], scores[-1], label))
+        return Detections.join(found), torch.cat(scores)
+
+    def _features(self, planes: torch.Tensor) -> list[Any]:
+        features: list[Any] = []
+        for layer, source in zip(self.body, self.sources, strict=True):
+            features.append(layer(layer_input(source, features) if features else planes))
+        return features
+
+    def _class_logits(self, number: int, features: torch.Tensor) -> Any:
+        return self.class_heads[number](features)
+
+
+def to_planes(pixels: torch.Tensor) -> torch.Tensor:
+    """Convert (batch, height, width, 3) from 0 to 255 into the input that Ultralytics expects."""
+    return pixels.permute(0, 3, 1, 2).float() / 255
+
+
+def layer_input(source: int | list[int], features: list[Any]) -> Any:
+    """Return the output or outputs of earlier layers that a layer names as its input."""
+    return features[source] if isinstance(source, int) else [features[index] for index in source]
 
 
 @dataclass(frozen=True)
 class RawDecoder:
+    """Decodes the outputs of a `RawNetwork`.
+
+    Attributes:
+        strides: The size of a cell at each level, in input pixels.
+        every_class: Whether a cell gives a box for every class above the floor, as an NMS-free
+            head does. Otherwise it gives a box for its best class only.
+    """
+
     strides: list[float]
-    nms_free: bool
+    every_class: bool
 
     def __call__(self, outputs: Outputs, floor: float) -> Detections:
-        levels = [
-            self._level(outputs[3 * level : 3 * level + 3], stride, float(logit(floor)))
-            for level, stride in enumerate(self.strides)
-        ]
-        found = Detections.join(levels)
-        return found.best_first().take(slice(MAX_BOXES)) if self.nms_free else suppress(found)
+        return Detections.join(
+            [
+                self._level(outputs[3 * level : 3 * level + 3], stride, float(logit(floor)))
+                for level, stride in enumerate(self.strides)
+            ]
+        )
 
     def _level(self, outputs: Outputs, stride: float, least_logit: float) -> Detections:
         box_logits, class_logits, best_logit = outputs
         y, x = np.nonzero(best_logit[..., 0] > np.float64(least_logit))
         classes = class_logits[y, x].astype(np.float64)
-        if self.nms_free:  # such a head lets one cell report several classes
+        if self.every_class:
             cell, labels = np.nonzero(classes > least_logit)
         else:
             cell, labels = np.arange(len(y)), classes.argmax(axis=1)
         y, x = y[cell], x[cell]
         return Detections(
-            cell_boxes(box_logits[y, x], x, y, stride), expit(classes[cell, labels]), labels
+            _cell_boxes(box_logits[y, x], x, y, stride), expit(classes[cell, labels]), labels
         )
 
 
-def cell_boxes(box_logits: NDArray[np.float32], x: Ints, y: Ints, stride: float) -> Boxes:
-    """In the network's input pixels, for the cells at `x, y`."""
+def _cell_boxes(box_logits: NDArray[np.float32], x: Ints, y: Ints, stride: float) -> Boxes:
+    """Return the boxes of the cells at `x, y`, in the input's coordinates."""
     bins = box_logits.shape[-1] // 4
     sides = box_logits.astype(np.float64).reshape(-1, 4, bins)
     reach = (softmax(sides, axis=2) * np.arange(bins)).sum(2) if bins > 1 else sides[..., 0]

@@ -1,4 +1,4 @@
-"""A YOLO checkpoint, whose network can also be run with gradients."""
+"""An Ultralytics model whose PyTorch network is available, so that attacks can get gradients."""
 
 import copy
 from functools import cached_property
@@ -12,15 +12,19 @@ from detectors.gradients import TensorCrop
 from detectors.runtimes.torch import has_quick_bf16
 from detectors.yolo.detector import Yolo
 from detectors.yolo.letterbox import GREY
-from detectors.yolo.network import RawNetwork, cell_boxes
+from detectors.yolo.network import RawNetwork
+from detectors.yolo.rtdetr import RtDetrNetwork
 
 
 class TracedYolo(Yolo):
-    def __init__(self, network: RawNetwork, strides: list[float], **parts: Any) -> None:
-        super().__init__(**parts)
-        self.network, self._strides = network, strides
+    """A `Yolo` that is also `Differentiable`. It takes the network, then `Yolo`'s arguments."""
+
+    def __init__(self, network: RawNetwork | RtDetrNetwork, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.network = network
 
     def trace(self, crop: TensorCrop, floor: float) -> tuple[Detections, torch.Tensor]:
+        """See `Differentiable.trace`."""
         place = self.letterbox.place(
             crop.left, crop.top, crop.width, crop.height, crop.image_width, crop.image_height
         )
@@ -32,26 +36,15 @@ class TracedYolo(Yolo):
         with torch.autocast(
             parameter.device.type, torch.bfloat16, enabled=parameter.dtype == torch.bfloat16
         ):
-            outputs = [output[0] for output in self._quick(pixels.contiguous())]
-        found, scores = [], []
-        for level, stride in enumerate(self._strides):
-            box_logits, class_logits, best = outputs[3 * level : 3 * level + 3]
-            rows, columns = torch.nonzero(best[..., 0].sigmoid() > floor, as_tuple=True)
-            sides = box_logits[rows, columns].detach().float().cpu().numpy()
-            boxes = cell_boxes(sides, columns.cpu().numpy(), rows.cpu().numpy(), stride)
-            # Every class of a cell counts, since lowering its best can bring out another.
-            each = class_logits[rows, columns].float().sigmoid()
-            cell, label = torch.nonzero(each > floor, as_tuple=True)
-            scores.append(each[cell, label])
-            found.append(Detections.of(boxes[cell.cpu().numpy()], scores[-1], label))
-        return place.to_image(Detections.join(found)), torch.cat(scores)
+            found, scores = self._quick.candidates(pixels.contiguous(), floor)
+        return place.to_image(found), scores
 
     @cached_property
-    def _quick(self) -> torch.nn.Module:
-        """A copy laid out for speed, and in bf16 where that is quick: gradients need no more."""
+    def _quick(self) -> Any:
+        """A copy of the network for gradients. It uses bf16 where that is fast and accurate."""
         network: Any = copy.deepcopy(self.network)
-        vars(network).pop("forward", None)  # a lowered precision's, bound to the original
+        vars(network).pop("forward", None)  # set by `lower_precision`, and bound to the original
         device = next(network.parameters()).device
-        dtype = torch.bfloat16 if has_quick_bf16(device) else torch.float32
-        quick: torch.nn.Module = network.to(dtype=dtype, memory_format=torch.channels_last)
-        return quick
+        in_bf16 = network.tolerates_bf16 and has_quick_bf16(device)
+        dtype = torch.bfloat16 if in_bf16 else torch.float32
+        return network.to(dtype=dtype, memory_format=torch.channels_last)

@@ -18,10 +18,9 @@ from certify.evaluation.model import read_report
 from detectors import Crop, Detections, load
 from detectors.gradients import TensorCrop
 from detectors.runtimes.torch import weights_hash
-from tests.detectors.test_huggingface import tiny
-from tests.detectors.test_torchvision import SMALL, saved, seeded
-from tests.support.compare import photo
+from tests.support.compare import photo, sample_image
 from tests.support.labelled import write
+from tests.support.networks import SMALL_RCNN, seeded_torchvision, tiny_huggingface
 from tests.support.oracles import location_of
 from tests.support.scenes import Blocks
 from tests.support.shared import shared
@@ -175,14 +174,16 @@ def test_gradients_hide_real_objects_repeatably_and_change_no_weight(yolov8n, tm
 @pytest.mark.parametrize("kind", ["yolov8n", "yolo26n", "torchvision", "hf"])
 def test_each_adapters_trace_matches_its_boxes_and_its_gradient_lowers_them(kind, tmp_path):
     if kind == "torchvision":
-        detector = load(saved(seeded(SMALL).state_dict(), tmp_path))
+        detector = load(seeded_torchvision(SMALL_RCNN))
     elif kind == "hf":
-        detector = load(f"hf:{tiny(tmp_path, {'shortest_edge': 96, 'longest_edge': 160})}")
+        size = {"shortest_edge": 96, "longest_edge": 160}
+        detector = load(f"hf:{tiny_huggingface(tmp_path, size)}")
     else:
         detector = load(shared(f"models/{kind}.pt"))
     module = getattr(detector, "model", None) or detector.network
     before = weights_hash(module)
-    crop = Crop(photo()[100:, :400], 0, 100, 640, 426)
+    image = photo() if kind.startswith("yolo") else sample_image()[:426]
+    crop = Crop(image[100:, :400], 0, 100, 640, 426)
     best = Detections.join(detector.detect([crop], 0.05)).best_first()
     planes = TensorCrop.of(crop).planes.float().requires_grad_()
     found, scores = detector.trace(TensorCrop(planes, 0, 100, 640, 426), 0.05)

@@ -3,7 +3,13 @@ import torch
 
 from detectors import Crop, ModelError, load
 from detectors.huggingface import transformers
-from tests.support.compare import assert_hidden_pixels_never_matter, assert_same_as_library, photo
+from tests.support.compare import (
+    assert_hidden_pixels_never_matter,
+    assert_same_as_library,
+    photo,
+    sample_image,
+)
+from tests.support.networks import tiny_huggingface
 
 DETR = "facebook/detr-resnet-50"
 
@@ -17,17 +23,6 @@ def assert_same_as_transformers(source, image, floor):
     detector = load(f"hf:{source}", device="cpu")
     assert_same_as_library(detector, image, found["boxes"], found["scores"], found["labels"], floor)
     return detector
-
-
-def tiny(folder, size):
-    torch.manual_seed(0)
-    config = transformers.YolosConfig(
-        hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32,
-        image_size=[64, 64], num_detection_tokens=5, id2label={0: "a", 1: "b"},
-    )  # fmt: skip
-    transformers.YolosForObjectDetection(config).save_pretrained(folder)
-    transformers.YolosImageProcessor(size=size).save_pretrained(folder)
-    return folder
 
 
 def test_detr_matches_the_library_and_keeps_its_scale_in_views():
@@ -46,12 +41,12 @@ def test_detr_matches_the_library_and_keeps_its_scale_in_views():
     "size", [{"shortest_edge": 96, "longest_edge": 160}, {"height": 64, "width": 64}]
 )
 def test_a_folder_with_a_free_or_a_fixed_input(size, tmp_path):
-    detector = assert_same_as_transformers(tiny(tmp_path, size), photo(), 0.01)
-    assert_hidden_pixels_never_matter(detector, photo())
+    detector = assert_same_as_transformers(tiny_huggingface(tmp_path, size), sample_image(), 0.01)
+    assert_hidden_pixels_never_matter(detector, sample_image())
 
 
 def test_a_checkpoint_without_its_head_is_refused(tmp_path):
-    folder = tiny(tmp_path, {"height": 64, "width": 64})
+    folder = tiny_huggingface(tmp_path, {"height": 64, "width": 64})
     transformers.YolosModel.from_pretrained(folder).save_pretrained(folder)
     with pytest.raises(ModelError, match="has no weights for"):
         load(f"hf:{folder}")

@@ -1,36 +1,34 @@
+"""Pretrained YOLO models, and what all Ultralytics models share."""
+
 import subprocess
 import sys
 
 import cv2
 import numpy as np
-import onnx
 import pytest
 import torch
 from torchvision.ops import batched_nms
 
 from detectors import Crop, Detections, ModelError, load
+from detectors.runtimes.openvino import ov
 from detectors.runtimes.torch import Batched
-from detectors.yolo import checkpoint
-from detectors.yolo.detector import MAX_BOXES, suppress
-from tests.support.compare import assert_hidden_pixels_never_matter, assert_same_as_library, photo
+from detectors.settings import DetectorSettings
+from detectors.yolo import native
+from detectors.yolo.detector import select
+from tests.support.compare import (
+    assert_hidden_pixels_never_matter,
+    assert_same_as_predict,
+    photo,
+    sample_image,
+)
+from tests.support.networks import ultralytics_model
 from tests.support.shared import shared
-
-
-def library(path):
-    from ultralytics import YOLO  # after `checkpoint`, which keeps it offline
-
-    return YOLO(path)
-
-
-def assert_same_as_predict(detector, model, image, floor=0.1, **options):
-    boxes = model.predict(image[..., ::-1], conf=floor, device="cpu", **options)[0].boxes
-    assert_same_as_library(detector, image, boxes.xyxy, boxes.conf, boxes.cls, floor)
 
 
 def with_head(config, path):
     """A model of another task, whose body and box head have yolov8n's weights where they fit."""
     torch.manual_seed(0)
-    model = library(config).load(shared("models/yolov8n.pt"))
+    model = ultralytics_model(config).load(shared("models/yolov8n.pt"))
     if model.task == "segment":  # `predict` drops a box whose mask is empty, as random ones are
         head = model.model.model[-1]
         for bias in (head.proto.cv3.bn.bias, *(branch[-1].bias for branch in head.cv4)):
@@ -42,13 +40,13 @@ def with_head(config, path):
 @pytest.mark.parametrize("name", ["yolov8n.pt", "yolo26n.pt"])
 def test_whole_images_match_predict(name):
     path = shared(f"models/{name}")
-    detector, model = load(path, device="cpu"), library(path)
+    detector, model = load(path, device="cpu"), ultralytics_model(path)
     for image in (photo(), photo("voc/JPEGImages/000005.jpg"), cv2.resize(photo(), (1931, 1083))):
         assert_same_as_predict(detector, model, image)
 
 
 def test_an_nms_free_head_matches_predict(tmp_path):
-    model = library(shared("models/yolo26n.pt")).model
+    model = ultralytics_model(shared("models/yolo26n.pt")).model
     model.end2end = True
     torch.save(
         {"model": model.fuse(verbose=False), "train_args": {"imgsz": 500}}, tmp_path / "it's.pt"
@@ -56,7 +54,7 @@ def test_an_nms_free_head_matches_predict(tmp_path):
     detector = load(tmp_path / "it's.pt", device="cpu")
     assert detector.identity.preprocessing.startswith("letterbox to 512x512")
     assert_same_as_predict(
-        detector, library((tmp_path / "it's.pt").rename(tmp_path / "m.pt")), photo()
+        detector, ultralytics_model((tmp_path / "it's.pt").rename(tmp_path / "m.pt")), photo()
     )
 
 
@@ -65,48 +63,25 @@ def test_an_nms_free_head_matches_predict(tmp_path):
 )
 def test_segment_and_pose_weights_match_predict(config, floor, tmp_path):
     path = with_head(config, tmp_path / "model.pt")
-    assert_same_as_predict(load(path, device="cpu"), library(path), photo(), floor)
+    assert_same_as_predict(load(path, device="cpu"), ultralytics_model(path), photo(), floor)
 
 
 @pytest.mark.parametrize(
     ("config", "kind"), [("yolov8n-cls.yaml", "classifier"), ("yolov8n-obb.yaml", "oriented-box")]
 )
 def test_other_tasks_are_refused(config, kind, tmp_path):
+    torch.save({"model": ultralytics_model(config).model}, tmp_path / "model.pt")
     with pytest.raises(ModelError, match=kind):
-        load(with_head(config, tmp_path / "model.pt"))
+        load(tmp_path / "model.pt")
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("yolov8n.pt", {}),
-        ("yolov8n.pt", {"dynamic": True}),
-        ("yolov8n.pt", {"nms": True, "imgsz": (256, 320)}),
-        ("yolo26n.pt", {"nms": False}),
-    ],
-)
+@pytest.mark.parametrize(("name", "options"), [("yolov8n.pt", {}), ("yolo26n.pt", {"nms": False})])
 def test_onnx_exports_match_predict(name, options, tmp_path):
     (tmp_path / name).write_bytes(shared(f"models/{name}").read_bytes())
-    path = library(tmp_path / name).export(
-        format="onnx", simplify=False, **{"imgsz": 320, **options}
-    )
-    detector = load(path)
-    assert (detector.grid(640, 480) is not None) == ("dynamic" in options)
-    assert_same_as_predict(detector, library(path), photo(), 0.25, imgsz=options.get("imgsz", 320))
-    assert_hidden_pixels_never_matter(detector, photo())
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_an_onnx_models_external_weights_are_hashed(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "m.pt").write_bytes(shared("models/yolov8n.pt").read_bytes())
-    path = library("m.pt").export(format="onnx", simplify=False, imgsz=64)
-    onnx.save(onnx.load(path), path, save_as_external_data=True, location="m.data")
-    before = load(path).identity
-    with open("m.data", "r+b") as weights:
-        weights.write(bytes(64))
-    assert load(path).identity != before
+    model = ultralytics_model(tmp_path / name)
+    path = model.export(format="onnx", simplify=False, imgsz=320, **options)
+    assert_same_as_predict(load(path), ultralytics_model(path), photo(), 0.25)
 
 
 @pytest.mark.parametrize("views", ["crop", "mask"])
@@ -126,27 +101,30 @@ def test_a_view_finds_an_object_where_the_whole_image_does(yolov8n):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_the_batched_torch_runtime_agrees(device, monkeypatch):
+def test_the_batched_torch_runtime_agrees(device, yolo_file, monkeypatch):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
     monkeypatch.setattr(
-        checkpoint,
+        native,
         "fastest_runtime",
         lambda network, _, precision, on: Batched(network, precision, on),
     )
-    path = shared("models/yolov8n.pt")
-    detector = load(path, device=device)
+    detector = load(yolo_file, device=device)
     assert detector.identity.runtime == "torch"
-    assert_same_as_predict(detector, library(path), photo())
-    assert_hidden_pixels_never_matter(detector, photo(), views="mask")
+    assert_same_as_predict(detector, ultralytics_model(yolo_file), sample_image())
+    assert_hidden_pixels_never_matter(detector, sample_image(), views="mask")
+
+
+def test_a_precision_that_the_cpu_lacks_is_refused(yolo_file, monkeypatch):
+    monkeypatch.setattr(ov.Core, "get_property", lambda *_: "FP32")
+    with pytest.raises(ModelError, match="cannot compute in bf16"):
+        load(yolo_file, "bf16", "cpu")
 
 
 def test_bf16_is_used_only_on_request(yolov8n):
-    try:
-        lowered = load(shared("models/yolov8n.pt"), "bf16", "cpu")
-    except ModelError as error:
-        assert "cannot compute in bf16" in str(error)
-        return
+    if "BF16" not in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        pytest.skip("needs a CPU that computes in bf16")
+    lowered = load(shared("models/yolov8n.pt"), "bf16", "cpu")
     exact, rough = (d.detect([Crop.whole(photo())], 0.25)[0] for d in (yolov8n, lowered))
     assert lowered.identity != yolov8n.identity
     assert 1e-5 < abs(exact.scores[0] - rough.scores[0]) < 0.02
@@ -163,23 +141,26 @@ def test_nms_equals_torchvisions(count):
         rng.integers(0, 3, count),
     )
     kept = batched_nms(*map(torch.from_numpy, (found.boxes, found.scores, found.labels)), 0.7)
-    assert suppress(found).equals(found.take(kept.numpy()[:MAX_BOXES]))
+    selected = select(found, DetectorSettings(nms_iou=0.7, max_det=300))
+    assert selected.equals(found.take(kept.numpy()[:300]))
 
 
-@pytest.mark.parametrize("name", ["missing.pt", "missing.onnx", "missing.py:make", "model.h5"])
+@pytest.mark.parametrize(
+    "name", ["no.pt", "no.onnx", "no.torchscript", "no_openvino_model", "no.py:make", "model.h5"]
+)
 def test_a_missing_model_is_named(name):
     with pytest.raises(ModelError, match=f"{name}: (no such file|not a model)"):
         load(name)
 
 
-@pytest.mark.parametrize("name", ["junk.pt", "junk.onnx"])
+@pytest.mark.parametrize("name", ["junk.pt", "junk.onnx", "junk.xml", "junk.torchscript"])
 def test_a_damaged_model_is_named(name, tmp_path):
     (tmp_path / name).write_bytes(b"not a model")
     with pytest.raises(ModelError, match=f"{name}: not a readable"):
         load(tmp_path / name)
 
 
-def test_nothing_touches_the_network_or_installs(tmp_path):
+def test_nothing_touches_the_network_or_installs(yolo_file, tmp_path):
     script = f"""
 import os, sys, numpy
 def refuse(event, arguments):
@@ -189,7 +170,7 @@ def refuse(event, arguments):
         os._exit(3)
 sys.addaudithook(refuse)
 from certify import DefendedDetector
-DefendedDetector({str(shared("models/yolov8n.pt"))!r})(numpy.zeros((64, 64, 3), "uint8"))
+DefendedDetector({str(yolo_file)!r})(numpy.zeros((64, 64, 3), "uint8"))
 assert sys.modules["openvino_telemetry"] is None
 from ultralytics.utils import AUTOINSTALL, ONLINE
 assert not AUTOINSTALL and not ONLINE

@@ -1,5 +1,7 @@
 """Checks that every adapter must pass."""
 
+from importlib.resources import files
+
 import numpy as np
 
 from certify.data.images import ImageFile
@@ -12,6 +14,16 @@ from tests.support.shared import shared
 
 def photo(name="coco/test/000000000139.jpg"):
     return ImageFile.read(shared(f"data/{name}")).decode()
+
+
+def sample_image():
+    """A photograph of 640 x 427 pixels that scikit-learn ships."""
+    return ImageFile.read(files("sklearn.datasets.images") / "china.jpg").decode()
+
+
+def assert_same_as_predict(detector, model, image, floor=0.1, **options):
+    boxes = model.predict(image[..., ::-1], conf=floor, device="cpu", **options)[0].boxes
+    assert_same_as_library(detector, image, boxes.xyxy, boxes.conf, boxes.cls, floor)
 
 
 def assert_same_as_library(detector, image, boxes, scores, labels, floor):

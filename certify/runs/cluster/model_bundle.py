@@ -13,6 +13,7 @@ from certify.runs.worker import Worker
 from detectors.factory import Wrapped
 from detectors.loading import load
 from detectors.model_files import Located, locate
+from detectors.model_names import Kind
 from detectors.protocol import Precision
 
 
@@ -56,7 +57,7 @@ class ModelBundle:
         here(self.working_folder).mkdir(parents=True, exist_ok=True)
         with contextlib.chdir(here(self.working_folder)):
             # A factory picks its own device. For it, --device only selects the kind of worker.
-            device = None if self.model.after else self.device
+            device = None if self.model.name.kind is Kind.FACTORY else self.device
             detector = load(self.model.spec(here), self.precision, device)
             guard = as_guard(here(self.guard), Defense(), self.device) if self.guard else None
         detector.source = self.source

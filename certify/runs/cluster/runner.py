@@ -16,8 +16,10 @@ from certify.evidence.record import PIPELINE_REVISION
 from certify.runs.cluster.connection import connected, ray
 from certify.runs.cluster.model_bundle import ModelBundle
 from certify.runs.worker import Done, Job, Runner, Setup, Worker
+from detectors.errors import blaming
 from detectors.factory import Wrapped
-from detectors.loading import FACTORY, load
+from detectors.loading import load
+from detectors.model_names import Kind, parse_model
 from detectors.protocol import Precision, versions
 from detectors.runtimes import CPUS_VARIABLE
 
@@ -41,7 +43,9 @@ def on_cluster(
     address: str, model: str, guard: Path | None, precision: Precision, device: str | None
 ) -> Iterator[Runner]:
     """Connect to the cluster, and yield a runner that sends jobs to it."""
-    factory = load(model, precision) if FACTORY.fullmatch(model) else None
+    with blaming(model):
+        is_factory = parse_model(model).kind is Kind.FACTORY
+    factory = load(model, precision) if is_factory else None
     assert factory is None or isinstance(factory, Wrapped)
     bundle = ModelBundle.pack(model, factory, guard, precision, device)
     with connected(address):
