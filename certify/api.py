@@ -23,14 +23,13 @@ from certify.runs.folder import holding, mark_attempt
 from certify.runs.planning import (
     Selection,
     as_list,
-    open_detector,
     open_runner,
     plan,
     run_folder,
 )
 from certify.runs.worker import Worker
 from certify.training.tuning.search import Tuned, tune_on
-from detectors.loading import Model
+from detectors.loading import Model, as_detector
 from detectors.protocol import Precision
 
 
@@ -61,7 +60,8 @@ def run(
     Images whose evidence is already stored in `out` are not run again.
 
     Args:
-        model: A model name as on the command line, such as "best.pt", or a loaded detector.
+        model: A model name as on the command line, such as "best.pt"; a detector from `load`;
+            or a loaded Ultralytics or torchvision model.
         data: The labelled dataset: a COCO JSON file, a YOLO data.yaml or a folder.
         split: The dataset split to read. Default: the validation split.
         images: The image folder, if it is not found automatically.
@@ -98,7 +98,7 @@ def run(
     selection = Selection.of(read_dataset(data, split, images), limit, classes, by, metadata)
     check_patch_fits(settings, selection.dataset)
     with ExitStack() as writing:
-        with open_runner(model, guard, settings.defense, precision, device, ray) as runner:
+        with open_runner(model, guard, settings, precision, device, ray) as runner:
             record = plan(runner.setup, selection, settings)
             writing.enter_context(holding(folder))
             evidence = writing.enter_context(open_evidence(folder, create=True))
@@ -228,7 +228,7 @@ def tune(
     trials = [load_config(given | {"defense": given["defense"] | {"lines": n}}) for n in counts]
     selection = Selection.of(read_dataset(data, split, images), limit, classes, metadata=metadata)
     check_patch_fits(settings, selection.dataset)
-    worker = Worker(open_detector(model, precision, device))
+    worker = Worker(as_detector(model, precision, device, settings.detector))
     plans = [plan(worker.setup, selection, trial) for trial in trials]
     with holding(folder), open_evidence(folder, create=True) as store:
         records = [collect(worker, record, store, progress) for record in plans]

@@ -1,4 +1,4 @@
-"""The config file: the defence, the threat, and which objects are counted."""
+"""The config file: the detector, the defence, the threat, and which objects are counted."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,7 @@ from certify.files import read_yaml, reading
 from certify.migrations import CONFIG, FORMAT_1_KEYS, Document, overlaid
 from certify.proof.threat import Threat, parse_patch
 from certify.settings import Settings
+from detectors.settings import NO_SETTINGS, DetectorSettings
 
 
 def _from_percent(value: Any) -> Any:
@@ -42,6 +43,7 @@ class Config(Settings):
     """
 
     format: int = CONFIG.current
+    detector: DetectorSettings = NO_SETTINGS
     defense: Defense = Defense()
     threat: Threat = Threat()
     # From a class of the data to one of the model, or to None to ignore its objects.

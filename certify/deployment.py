@@ -34,9 +34,10 @@ class DefendedDetector:
     def __init__(
         self, detector: Model, config: ConfigSource = None, guard: GuardSource = None
     ) -> None:
-        defense = load_config(config).defense
+        settings = load_config(config)
+        defense = settings.defense
         self.guard = as_guard(guard, defense)
-        self.detector = as_detector(detector)
+        self.detector = as_detector(detector, settings=settings.detector)
         self.defense = defense.settled(self.detector.view_depth)
         self.names = self.detector.names
         self._kinds = Kinds(self.defense, self.names)

@@ -82,6 +82,7 @@ FORMAT_1_KEYS: Document = {
 # Keys of an existing section go in a mapping, such as "defense": {"new_key": "old behaviour"}.
 KEYS_ADDED_SINCE: Document = {
     "scope": [],
+    "detector": {},
 }
 
 

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import Any, Protocol, get_args
 
 from detectors.errors import ModelError, blaming
 from detectors.factory import Wrapped, load_factory
@@ -10,10 +10,15 @@ from detectors.model_names import Kind, ModelName, parse_model
 from detectors.protocol import Detector, LoadOptions, PlainDetector, Precision
 from detectors.settings import NO_SETTINGS, DetectorSettings
 
-if TYPE_CHECKING:
-    from torch.nn import Module
 
-Model: TypeAlias = "str | os.PathLike[str] | Detector | PlainDetector | Module"
+class TorchModel(Protocol):
+    """A loaded Ultralytics or torchvision model, described without importing PyTorch."""
+
+    def state_dict(self) -> Any:
+        """Return the model's weights."""
+
+
+Model = str | os.PathLike[str] | Detector | PlainDetector | TorchModel
 
 
 def load(

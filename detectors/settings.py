@@ -9,9 +9,9 @@ from detectors.errors import ModelError
 
 
 def _one_side_if_square(size: Any) -> Any:
-    if isinstance(size, list | tuple) and len(size) in (1, 2) and size[0] == size[-1]:
-        return size[0]
-    return size
+    if not isinstance(size, list | tuple):
+        return size
+    return size[0] if len(size) in (1, 2) and size[0] == size[-1] else tuple(size)
 
 
 _Side = Annotated[int, Field(ge=32, le=8192)]

@@ -58,7 +58,9 @@ def attack(
     seed: options.Seed = 0,
     model: Annotated[str | None, Option(help="The run's model, if it has moved.")] = None,
     guard: Annotated[Path | None, Option(help="The run's guard, if it has moved.")] = None,
-    device: options.Device = None,
+    device: Annotated[
+        str | None, Option(help="cpu, cuda, cuda:N or N. Default: the device that the run used.")
+    ] = None,
 ) -> None:
     """Attack the undefended and the defended detector. Exits with 1 if a certificate is broken."""
     from certify.attacks.campaign import attack_run

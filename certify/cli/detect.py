@@ -27,13 +27,14 @@ def detect(
     from certify.deployment import DefendedDetector, as_guard
     from certify.report.terminal import say
     from certify.runs.detection import RESULTS_FILE, DetectionJob
-    from detectors import load
+    from detectors import as_detector
 
     folder = out or Path("reports", f"detect-{source.resolve().stem}")
     settings = load_config(config)
     job = DetectionJob.plan(source, folder)
     loaded_guard = as_guard(guard, settings.defense, device)
-    detector = DefendedDetector(load(model, precision, device), settings, loaded_guard)
+    undefended = as_detector(model, precision, device, settings.detector)
+    detector = DefendedDetector(undefended, settings, loaded_guard)
     with progress_bars() as bar:
         results = job.run(detector, bar("images"))
     recovered = sum(box["recovered"] for box in results.boxes)

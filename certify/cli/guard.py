@@ -43,13 +43,13 @@ def train(
     from certify.report.text import percent
     from certify.training.guard.calibration import upper_bound
     from certify.training.guard.training import train_guard
-    from detectors import load
+    from detectors import as_detector
 
     if not 0 < (most := parse_rate(max_false_alerts, "--max-false-alerts")) < 1:
         raise InputError("--max-false-alerts must be between 0% and 100%")
     settings, dataset = load_config(config), read_dataset(data, split, images, for_training=True)
     say(f"Training on {dataset.source}" + (f", split {dataset.split}." if dataset.split else "."))
-    detector = load(model, device=device) if model else None
+    detector = as_detector(model, device=device, settings=settings.detector) if model else None
     with progress_bars() as stages:
         info = train_guard(
             dataset,

@@ -11,8 +11,8 @@ Model = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="The detector: best.pt, model.onnx, torchvision:NAME[@WEIGHTS], hf:REPO or "
-        "file.py:factory.",
+        help="The detector: an Ultralytics model (best.pt or an export), "
+        "torchvision:NAME[@WEIGHTS], hf:REPO or file.py:factory.",
     ),
 ]
 Data = Annotated[
@@ -84,7 +84,7 @@ Precision = Annotated[
     Literal["fp32", "bf16", "fp16"], Option(help="The floating-point format of the network.")
 ]
 Device = Annotated[
-    str | None, Option(help="cpu, cuda or cuda:N. Default: CUDA if it is available.")
+    str | None, Option(help="cpu, cuda, cuda:N or N. Default: CUDA if it is available.")
 ]
 Seed = Annotated[
     int, Option(min=0, max=2**31, help="The random seed. The same seed gives the same result.")

@@ -58,7 +58,7 @@ def derive(
     Raises:
         InputError: If the evidence cannot answer for this config, or no object is counted.
     """
-    record.check_answers(config.defense)
+    record.check_answers(config)
     check_patch_fits(config, record.dataset)
     counted = Counted.of(record, config, classes)
     groups = counted.groups(by)

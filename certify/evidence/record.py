@@ -86,9 +86,15 @@ class RunRecord(BaseModel):
         dataset = with_metadata(own, path)
         return self.model_copy(update={"dataset": dataset, "before_metadata": before})
 
-    def check_answers(self, defense: Defense) -> None:
-        """Raise `InputError` if the defence needs boxes that the evidence does not hold."""
-        ran = self.config.defense
+    def check_answers(self, config: Config) -> None:
+        """Raise `InputError` if the config needs boxes that the evidence does not hold."""
+        if config.detector != self.config.detector:
+            raise InputError(
+                f"the evidence is for detector: {self.config.detector.model_dump()}, but the "
+                f"config has detector: {config.detector.model_dump()}. To change these settings, "
+                "use `certify run`"
+            )
+        ran, defense = self.config.defense, config.defense
         for key in ("views", "lines", "depth"):
             if (has := getattr(ran, key)) != (wants := getattr(defense, key)):
                 raise InputError(

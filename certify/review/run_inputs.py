@@ -12,6 +12,7 @@ from certify.evaluation.model import Report
 from certify.evidence.record import RunRecord, labels_hash
 from certify.evidence.store import EVIDENCE_FILE, open_evidence
 from certify.files import file_hash
+from certify.runs.reload import recorded_settings
 from certify.runs.worker import Job, Worker
 from detectors.loading import Model, as_detector
 from detectors.model_files import locate
@@ -58,7 +59,7 @@ def check_model(folder: Path, report: Report, model: Model, dataset: Dataset | N
         if file_hash(weights_file) != origin.hashes.weights:
             raise InputError(f"{refusal}: the weights differ; run again")
         return
-    detector = as_detector(model)
+    detector = as_detector(model, settings=recorded_settings(report.config, origin.preprocessing))
     identity = detector.identity
     if identity.weights != origin.hashes.weights:
         raise InputError(f"{refusal}: the weights or the factory's source differ; run again")

@@ -13,14 +13,13 @@ from certify.data.dataset import Dataset
 from certify.data.formats import AnyPath
 from certify.defense.kinds import Kinds
 from certify.defense.passes import Floors
-from certify.defense.settings import Defense
 from certify.deployment import GuardSource, as_guard, check_guarded
 from certify.errors import InputError
 from certify.evaluation.counting import Counted
 from certify.evidence.record import RunRecord, guard_key, pipeline_key
 from certify.runs.worker import Runner, Setup, Worker
-from detectors.loading import Model, as_detector, load
-from detectors.protocol import Detector, Precision
+from detectors.loading import Model, as_detector, model_source
+from detectors.protocol import LoadOptions, Precision
 
 
 @dataclass(frozen=True)
@@ -51,46 +50,36 @@ class Selection:
         )
 
 
-def open_detector(model: Model, precision: Precision, device: str | None) -> Detector:
-    """Load the detector that `model` names, or wrap one that is already loaded."""
-    if isinstance(model, str | os.PathLike):
-        return load(model, precision, device)
-    if precision != "fp32" or device is not None:
-        raise InputError(
-            "precision and device cannot be changed on a loaded detector; pass them to `load`"
-        )
-    return as_detector(model)
-
-
 @contextmanager
 def open_runner(
     model: Model,
     guard: GuardSource,
-    defense: Defense,
+    config: Config,
     precision: Precision,
     device: str | None,
     ray: str | None,
 ) -> Iterator[Runner]:
     """Load the networks in this process, or on the Ray cluster at the address `ray`."""
     if ray is None:
-        loaded_guard = as_guard(guard, defense, device)
-        yield Worker(open_detector(model, precision, device), loaded_guard)
+        loaded_guard = as_guard(guard, config.defense, device)
+        yield Worker(as_detector(model, precision, device, config.detector), loaded_guard)
         return
     if not isinstance(model, str | os.PathLike) or not isinstance(guard, str | os.PathLike | None):
         raise InputError(
             "with `ray`, give the model and the guard as file names, not as loaded objects"
         )
-    check_guarded(guard, defense)
+    check_guarded(guard, config.defense)
     from certify.runs.cluster.runner import on_cluster
 
-    with on_cluster(
-        ray, os.fspath(model), Path(guard) if guard else None, precision, device
-    ) as runner:
+    options = LoadOptions(precision, None if device is None else str(device), config.detector)
+    with on_cluster(ray, os.fspath(model), Path(guard) if guard else None, options) as runner:
         yield runner
 
 
 def plan(setup: Setup, selection: Selection, config: Config) -> RunRecord:
     """Check that the networks, the data and the config fit together, and describe the run."""
+    # A detector that was already loaded brings its own settings, which the run must record.
+    config = config.model_copy(update={"detector": setup.settings.updated(config.detector)})
     config, guard = config.settled(setup.view_depth), setup.guard
     Kinds(config.defense, setup.names)
     record = RunRecord(
@@ -120,10 +109,13 @@ def run_folder(out: AnyPath | None, model: Model, data: AnyPath, split: str | No
     """Return `out`, or a default that is the same for the same command, so a repeat resumes."""
     if out:
         return Path(out).expanduser()
-    name = os.fspath(model) if isinstance(model, str | os.PathLike) else as_detector(model).source
     source = Path(data).absolute()
     generic = source.stem in ("data", "_annotations.coco", "annotations")
-    words = [Path(name).stem, source.parent.name if generic else source.stem, split or ""]
+    words = [
+        Path(model_source(model)).stem,
+        source.parent.name if generic else source.stem,
+        split or "",
+    ]
     return Path("reports", re.sub(r"[^\w.]+", "-", "-".join(words)).strip("-."))
 
 

@@ -4,30 +4,46 @@ import contextlib
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from certify.config import Config
 from certify.deployment import DefendedDetector, as_guard
 from certify.errors import InputError
 from certify.evidence.record import RunRecord, guard_key
-from certify.runs.planning import open_detector
-from detectors.loading import Model
-from detectors.protocol import Detector
+from detectors.loading import Model, as_detector
+from detectors.protocol import THREADS_KEY, Detector, Identity, Precision
+from detectors.settings import DetectorSettings
 
 
 def reload_detector(record: RunRecord, model: Model | None, device: str | None = None) -> Detector:
-    """Load the run's detector from its original path, or from `model` if that is given."""
-    named = not model or isinstance(model, str | os.PathLike)
-    precision: Any = record.identity.precision if named and record.identity.complete else "fp32"
+    """Load the run's detector, with its settings, from its original path or from `model`."""
+    precision: Any = record.identity.precision
+    if isinstance(model, Detector) or precision not in get_args(Precision):
+        precision = "fp32"  # the default, which leaves the model's own precision unchanged
+    settings = recorded_settings(record.config, record.identity.preprocessing)
     with contextlib.nullcontext() if model else _where_it_ran(record):
-        return open_detector(model or record.model, precision, device)
+        return as_detector(model or record.model, precision, device, settings)
+
+
+def recorded_settings(config: Config, preprocessing: str) -> DetectorSettings:
+    """Return the detector settings of a run, given its config and its identity's preprocessing."""
+    # A format 1 run of a torchvision model states its eps only at the end of this text.
+    if preprocessing.endswith("norm eps [0.0]"):
+        return DetectorSettings(norm_eps=0)
+    return config.detector
 
 
 def reload_certified(
     record: RunRecord, config: Config, model: Model | None, guard: Path | None, device: str | None
 ) -> DefendedDetector:
-    """Load the run's defended detector. Raises InputError if any part differs from the run's."""
-    detector = reload_detector(record, model, device)
+    """Load the run's defended detector, by default on the device that the run used.
+
+    Raises:
+        InputError: If any part differs from the run's.
+    """
+    own_device = None if device or isinstance(model, Detector) else _device_of(record.identity)
+    with _threads_of(record.identity):
+        detector = reload_detector(record, model, device or own_device)
     now, then = (asdict(side) | side.libraries for side in (detector.identity, record.identity))
     if changed := [key for key in then if key != "libraries" and now.get(key) != then[key]]:
         raise InputError(
@@ -35,6 +51,7 @@ def reload_certified(
         )
     loaded_guard = None
     if record.guard:
+        device = device or ("cpu" if record.guard.runtime.startswith("openvino") else own_device)
         with contextlib.nullcontext() if guard else _where_it_ran(record):
             loaded_guard = as_guard(guard or record.guard.source, config.defense, device)
         if loaded_guard and guard_key(loaded_guard.identity) != record.guard_key:
@@ -42,6 +59,24 @@ def reload_certified(
                 f"{loaded_guard.identity.source}: not the guard that was certified; run again first"
             )
     return DefendedDetector(detector, config, loaded_guard)
+
+
+def _device_of(identity: Identity) -> str | None:
+    if identity.runtime == "openvino":
+        return "cpu"
+    if "torch" not in identity.libraries:  # a factory chooses its own device
+        return None
+    from detectors.runtimes.torch import find_device
+
+    return find_device(identity.device)
+
+
+def _threads_of(identity: Identity) -> contextlib.AbstractContextManager[None]:
+    if THREADS_KEY not in identity.libraries:
+        return contextlib.nullcontext()
+    from detectors.runtimes.torch import torch_threads
+
+    return torch_threads(int(identity.libraries[THREADS_KEY]))
 
 
 def _where_it_ran(record: RunRecord) -> contextlib.AbstractContextManager[None]:

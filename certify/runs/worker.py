@@ -18,6 +18,7 @@ from certify.runs.checked_detector import CheckedDetector
 from detectors.boxes import area
 from detectors.errors import blaming
 from detectors.protocol import Detector, Identity, Pixels
+from detectors.settings import DetectorSettings
 
 if TYPE_CHECKING:
     from certify.defense.guard.guard import Guard
@@ -32,6 +33,7 @@ class Setup:
     source: str
     names: list[str]
     identity: Identity
+    settings: DetectorSettings
     view_depth: float
     guard: GuardIdentity | None
 
@@ -78,6 +80,7 @@ class Worker:
             detector.source,
             detector.names,
             detector.identity,
+            detector.settings,
             detector.view_depth,
             guard.identity if guard else None,
         )

@@ -11,10 +11,10 @@ from certify.deployment import as_guard
 from certify.files import reading, write_whole
 from certify.runs.worker import Worker
 from detectors.factory import Wrapped
-from detectors.loading import load
+from detectors.loading import as_detector
 from detectors.model_files import Located, locate
 from detectors.model_names import Kind
-from detectors.protocol import Precision
+from detectors.protocol import LoadOptions
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,7 @@ class ModelBundle:
     source: str
     model: Located
     guard: Path | None
-    precision: Precision
-    device: str | None
+    options: LoadOptions
     working_folder: Path
     contents: dict[Path, bytes]
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -35,8 +34,7 @@ class ModelBundle:
         model: str,
         factory: Wrapped | None,
         guard: Path | None,
-        precision: Precision,
-        device: str | None,
+        options: LoadOptions,
     ) -> "ModelBundle":
         """Read the files of the model and the guard into memory."""
         located, contents = locate(model, factory.files if factory else ()), {}
@@ -44,7 +42,7 @@ class ModelBundle:
         for path in (*located.files, *filter(None, [guard])):
             with reading(path):
                 contents[path] = path.read_bytes()
-        return ModelBundle(model, located, guard, precision, device, Path.cwd(), contents)
+        return ModelBundle(model, located, guard, options, Path.cwd(), contents)
 
     def unpack(self, root: Path) -> Worker:
         """Write the files under `root`, with their original layout, and load the networks."""
@@ -55,11 +53,14 @@ class ModelBundle:
         for path, content in self.contents.items():
             write_whole(here(path), content)
         here(self.working_folder).mkdir(parents=True, exist_ok=True)
+        options = self.options
         with contextlib.chdir(here(self.working_folder)):
             # A factory picks its own device. For it, --device only selects the kind of worker.
-            device = None if self.model.name.kind is Kind.FACTORY else self.device
-            detector = load(self.model.spec(here), self.precision, device)
-            guard = as_guard(here(self.guard), Defense(), self.device) if self.guard else None
+            device = None if self.model.name.kind is Kind.FACTORY else options.device
+            detector = as_detector(
+                self.model.spec(here), options.precision, device, options.settings
+            )
+            guard = as_guard(here(self.guard), Defense(), options.device) if self.guard else None
         detector.source = self.source
         if guard:
             guard.identity = guard.identity.model_copy(update={"source": str(self.guard)})

@@ -18,9 +18,9 @@ from certify.runs.cluster.model_bundle import ModelBundle
 from certify.runs.worker import Done, Job, Runner, Setup, Worker
 from detectors.errors import blaming
 from detectors.factory import Wrapped
-from detectors.loading import load
+from detectors.loading import as_detector
 from detectors.model_names import Kind, parse_model
-from detectors.protocol import Precision, versions
+from detectors.protocol import LoadOptions, versions
 from detectors.runtimes import CPUS_VARIABLE
 
 _MAX_CPUS_PER_WORKER = 4  # each worker holds a copy of the model
@@ -40,14 +40,14 @@ class Reply(NamedTuple):
 
 @contextmanager
 def on_cluster(
-    address: str, model: str, guard: Path | None, precision: Precision, device: str | None
+    address: str, model: str, guard: Path | None, options: LoadOptions
 ) -> Iterator[Runner]:
     """Connect to the cluster, and yield a runner that sends jobs to it."""
     with blaming(model):
         is_factory = parse_model(model).kind is Kind.FACTORY
-    factory = load(model, precision) if is_factory else None
+    factory = as_detector(model, options.precision, None, options.settings) if is_factory else None
     assert factory is None or isinstance(factory, Wrapped)
-    bundle = ModelBundle.pack(model, factory, guard, precision, device)
+    bundle = ModelBundle.pack(model, factory, guard, options)
     with connected(address):
         yield _Cluster(bundle, Worker(factory) if factory else None)
 
@@ -60,7 +60,7 @@ class _Cluster:
     """
 
     def __init__(self, bundle: ModelBundle, own: Worker | None) -> None:
-        resources, self._in_flight = _size_workers(bundle.device)
+        resources, self._in_flight = _size_workers(bundle.options.device)
         # Without max_calls, Ray starts a new process for every GPU task.
         self._task = ray.remote(max_retries=_RETRIES, max_calls=0, **resources)(_serve)
         self._name, self._bundle, self._own = bundle.name, ray.put(bundle), own
