@@ -28,7 +28,7 @@ class Video:
 
     path: Path
     frame_rate: float
-    declared_frames: int  # exact in AVI; it includes trimmed frames in MP4; otherwise an estimate
+    declared_frames: int  # may include trimmed or empty frames, or be an estimate
     stored_frames: int  # the compressed frames that are really in the file
 
     @staticmethod
@@ -48,27 +48,31 @@ class Video:
 
     def frames(self) -> Iterator[Pixels]:
         """Yield the upright RGB frames. Raises InputError where the video is damaged or cut off."""
-        count, seconds = 0, 0.0
+        seconds: list[float] = []
         with _capture(self.path) as capture:
             capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 has it off by default
             while (frame := capture.read())[0]:
-                count, seconds = count + 1, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                seconds.append(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
                 yield np.asarray(cv2.cvtColor(frame[1], cv2.COLOR_BGR2RGB), np.uint8)
+            count = len(seconds)
             # A damaged frame looks like the end, except that later frames can still be read.
             more_follow = any(capture.grab() for _ in range(count, self.stored_frames))
-        if more_follow or not count or self._ends_early(count, seconds):
+        if more_follow or not count or self._ends_early(seconds):
             raise InputError(
                 f"{self.path}: the video is damaged or incomplete after frame {count} of "
                 f"{max(self.declared_frames, self.stored_frames)}"
             )
 
-    def _ends_early(self, count: int, last_frame_seconds: float) -> bool:
-        if count >= self.declared_frames:
+    def _ends_early(self, seconds: list[float]) -> bool:
+        """Whether frames with these timestamps fall short of a duration that is known exactly."""
+        # The count alone is not enough: a trimmed clip has fewer frames than it declares too.
+        if len(seconds) >= self.declared_frames:
             return False
+        longest_frame = np.diff(sorted(seconds)).max(initial=1 / self.frame_rate)
+        end = float(max(seconds) + _END_FRAMES * longest_frame)
         if self.path.suffix.lower() in _MP4_SUFFIXES:
-            # A trimmed clip has fewer frames too, but they last as long as its header says.
-            return last_frame_seconds + _END_FRAMES / self.frame_rate < video_seconds(self.path)
-        return self.path.suffix.lower() == ".avi"
+            return end < video_seconds(self.path)
+        return self.path.suffix.lower() == ".avi" and end < self.declared_frames / self.frame_rate
 
 
 def write_video(frames: Iterable[Pixels], target: Path, frame_rate: float) -> None:

@@ -72,6 +72,13 @@ def test_an_interrupted_download_is_refused(tmp_path):
         list(Video.open(video).frames())
 
 
+def test_a_cut_off_avi_file_is_refused(tmp_path):
+    video = make_video(tmp_path / "in.avi")
+    video.write_bytes(video.read_bytes()[: frame_starts(video)[4] - 8])
+    with pytest.raises(InputError, match="incomplete after frame 4 of 8"):
+        list(Video.open(video).frames())
+
+
 def test_a_trimmed_clip_is_not_taken_for_a_damaged_one(cli, tmp_path):
     video = make_video(tmp_path / "in.mp4")
     for box, offset in ((b"elst", 12), (b"tkhd", 24)):
