@@ -73,7 +73,7 @@ def guard_promise(threat: Threat) -> str:
 
 def _not_claimed(threat: Threat) -> list[str]:
     return [
-        "The result does not apply to the plain detector, without the defence.",
+        "The result does not apply to the undefended detector.",
         "It does not apply to other weights, or to another config, runtime, device, precision or "
         "library version.",
         "It does not promise a box that is tighter than the stated IoU."

@@ -19,6 +19,8 @@ _THUMBNAIL = (480, 480)
 
 @dataclass(frozen=True)
 class Card:
+    """One example. `unsafe_centres` are the patch centres without a witness, if there are any."""
+
     item: ObjectResult
     image: ImageResult
     patch: tuple[int, int]
@@ -27,6 +29,7 @@ class Card:
 
 
 def choose_cards(report: Report, pictures: Dataset | None) -> dict[str, list[Card]]:
+    """Choose a few examples for each heading. Without `pictures`, the cards have no images."""
     groups: dict[str, list[ObjectResult]] = {
         "Certified anywhere": [],
         "Certified for some locations": [],
@@ -45,7 +48,7 @@ def choose_cards(report: Report, pictures: Dataset | None) -> dict[str, list[Car
     samples = {sample.name: sample for sample in pictures.samples} if pictures else {}
     return {
         title: [
-            _card(item, images[item.image], samples.get(item.image), report)
+            make_card(item, images[item.image], samples.get(item.image), report)
             for item in _varied(items)
         ]
         for title, items in groups.items()
@@ -54,17 +57,20 @@ def choose_cards(report: Report, pictures: Dataset | None) -> dict[str, list[Car
 
 
 def _varied(items: list[ObjectResult]) -> list[ObjectResult]:
-    """Evenly spaced through the data, taking turns among the ways an object can fare."""
+    """Choose objects from all parts of the data, and with as many kinds of result as possible."""
     kinds: dict[object, list[ObjectResult]] = {}
     for item in items:
         kinds.setdefault((item.close, item.found_clean, bool(item.witnesses)), []).append(item)
     spaced = [kind[:: max(1, len(kind) // (2 * CARDS_A_GROUP))] for kind in kinds.values()]
     turns = [item for turn in zip_longest(*spaced) for item in turn if item]
-    one_an_image = list({item.image: item for item in turns}.values())
-    return (one_an_image if len(one_an_image) >= CARDS_A_GROUP else turns)[:CARDS_A_GROUP]
+    one_per_image = list({item.image: item for item in turns}.values())
+    return (one_per_image if len(one_per_image) >= CARDS_A_GROUP else turns)[:CARDS_A_GROUP]
 
 
-def _card(item: ObjectResult, image: ImageResult, sample: Sample | None, report: Report) -> Card:
+def make_card(
+    item: ObjectResult, image: ImageResult, sample: Sample | None, report: Report
+) -> Card:
+    """Make the card of one object. Without `sample`, or if its file has changed, it is blank."""
     width, height = patch = report.config.threat.shape.size((image.width, image.height), item.box)
     cuts = np.array([item.cuts(image.width, image.height)])
     x1, y1, x2, y2 = unwitnessed_positions(cuts, np.array([patch]))[0].tolist()
@@ -81,6 +87,7 @@ def _thumbnail(sample: Sample, sha256: str) -> bytes | None:
 
 
 def as_jpeg(picture: Image.Image) -> bytes:
+    """Return a thumbnail of the image."""
     small, out = picture.copy(), io.BytesIO()
     small.thumbnail(_THUMBNAIL)
     small.save(out, "JPEG", quality=75)

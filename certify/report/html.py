@@ -1,6 +1,8 @@
-"""`report.html`: one file that loads nothing and runs no script."""
+"""`report.html`: one file that loads nothing, and runs only the script of its object table."""
 
 import base64
+import hashlib
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -9,9 +11,10 @@ from certify.data.dataset import Dataset
 from certify.evaluation.attack_model import Attack
 from certify.evaluation.model import Report
 from certify.proof.threat import LOCATIONS
-from certify.report import text
+from certify.report import tables, text
 from certify.report.attack_pictures import Strip
 from certify.report.gallery import choose_cards
+from certify.report.object_columns import object_columns
 
 # Keeps the page small on any dataset; report.json lists every image.
 IMAGES_LISTED = 5000
@@ -28,6 +31,7 @@ def render_page(template: str, **values: object) -> str:
         finalize=lambda value: value if isinstance(value, Markup) else text.printable(value),
     )
     environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(text=text, locations=LOCATIONS, **values)
 
 
@@ -39,8 +43,23 @@ def render_html(
     strips: list[Strip],
     warning: str | None,
 ) -> str:
+    """Return the page.
+
+    Args:
+        report: The figures.
+        plots: The SVG text of each plot, by file name.
+        pictures: The dataset whose images the gallery shows, or None to leave them out.
+        attack: The results of an attack on this report, if there was one.
+        strips: The examples of that attack.
+        warning: Shown first, if an attack broke a certificate.
+    """
+    script = files("certify.report").joinpath("templates/objects.js").read_text("utf-8")
     return render_page(
         "report.html",
+        tables=tables,
+        columns=object_columns(report),
+        script=Markup(script),
+        script_hash=hashlib.sha256(script.encode()).digest(),
         report=report,
         attack=attack,
         strips=strips,

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from certify.evaluation.attack_model import Attack
 from certify.evaluation.model import Report
-from certify.proof.threat import LOCATIONS
-from certify.report import text
+from certify.report import tables, text
 
-_CLASSES_SHOWN = 100
+_ROWS_SHOWN = 100
 
 
 def render_markdown(report: Report, attack: Attack | None, warning: str | None) -> str:
-    classes = list(report.by_class.items())[:_CLASSES_SHOWN]
-    groups = [(f"{group} (group)", rates) for group, rates in report.by_group.items()]
+    """Return the text of report.md. `warning` is shown first, in bold."""
     blocks = [
         "## Patch certification",
         *([f"**{warning}**"] if warning else []),
@@ -32,12 +30,15 @@ def render_markdown(report: Report, attack: Attack | None, warning: str | None) 
                 for location, figure in text.certified_rows(report).items()
             ),
         ),
+        escape(text.resampling(report)),
         table(
-            ("Clean images", "Plain", "Defended"),
-            ((name, *map(_in_one_cell, pair)) for name, pair in text.clean_rows(report).items()),
+            ("Clean images", "Undefended", "Defended"),
+            ((name, *map(str, pair)) for name, pair in text.clean_rows(report).items()),
         ),
         escape(f"{text.cost(report)} {text.accounting(report)}"),
         *map(escape, report.data.overlaps),
+        *map(_titled, tables.coverage_tables(report)),
+        *map(_titled, tables.slice_tables(report) + tables.track_tables(report)),
         *_guard_blocks(report),
         *(
             [
@@ -50,14 +51,11 @@ def render_markdown(report: Report, attack: Attack | None, warning: str | None) 
         ),
         "### Not claimed",
         "\n".join(f"- {escape(limit)}" for limit in report.claim.not_claimed),
-        f"<details><summary>By class ({len(classes)} of {len(report.by_class)})</summary>",
-        table(
-            ("Class", *LOCATIONS),
-            (
-                (name, *(_in_one_cell(text.certified_figure(rates[at])) for at in LOCATIONS))
-                for name, rates in groups + classes
-            ),
-        ),
+        "<details><summary>What would help</summary>",
+        *map(_titled, tables.advice_tables(report)),
+        "</details>",
+        "<details><summary>By class</summary>",
+        _titled(tables.certified_by("By class", "class", report.by_class)),
         "</details>",
     ]
     return "\n\n".join(blocks) + "\n"
@@ -66,7 +64,7 @@ def render_markdown(report: Report, attack: Attack | None, warning: str | None) 
 def _guard_blocks(report: Report) -> list[str]:
     if not (guard := report.guard):
         return []
-    rows = ((at, *map(_in_one_cell, pair)) for at, pair in text.guard_rows(guard).items())
+    rows = ((at, *map(str, pair)) for at, pair in text.guard_rows(guard).items())
     return [
         "### Detected or alerted",
         guard.statement,
@@ -75,14 +73,17 @@ def _guard_blocks(report: Report) -> list[str]:
     ]
 
 
-def _in_one_cell(figure: text.Figure) -> str:
-    details = ", ".join(filter(None, figure[1:]))
-    return f"{figure.share} ({details})" if details else figure.share
+def _titled(figures: tables.Table) -> str:
+    figures = figures.first(_ROWS_SHOWN)
+    rows = ((label, *map(str, cells)) for label, cells in figures.rows)
+    parts = f"### {escape(figures.title)}", table(figures.headers, rows), escape(figures.note)
+    return "\n\n".join(filter(None, parts))
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Return a Markdown table whose cells stay plain text."""
     lines = [
-        headers,
+        [escape(header) for header in headers],
         [":--", *["--:"] * (len(headers) - 1)],
         *([escape(cell) for cell in row] for row in rows),
     ]
@@ -90,6 +91,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def escape(plain: str) -> str:
+    """Return text that Markdown shows as it is."""
     escaped = re.sub(r"[\\`*_\[\]|~#!$]", r"\\\g<0>", text.printable(plain))
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # A word joiner keeps a name from becoming a mention or a link.

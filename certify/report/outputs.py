@@ -20,6 +20,7 @@ from certify.runs.folder import ATTEMPT_FILE
 _FILES = {
     REPORT_FILE: FileType.REPORT_JSON,
     "report.html": FileType.HTML,
+    "gate.html": FileType.HTML,  # the gate writes it, and it must not outlive its report
     "report.md": FileType.MARKDOWN,
     "report.csv": FileType.CSV,
     CONFIG_FILE: FileType.CERTIFIED_CONFIG,
@@ -29,6 +30,7 @@ _FILES = {
 
 
 def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> None:
+    """Write a report in every form. `pictures` is the dataset to show images from, or None."""
     attack = read_attack(folder, report)
     strips = choose_strips(folder, report, attack, pictures) if attack and pictures else []
     warning = broken_warning(folder, report)

@@ -24,6 +24,7 @@ _STYLES = {
 
 
 def patch_plot(report: Report) -> str:
+    """Plot certified recall against the size of the patch."""
     points = {
         100 * point.share: [point.recall[at] for at in LOCATIONS] for point in report.by_patch
     }
@@ -31,6 +32,7 @@ def patch_plot(report: Report) -> str:
 
 
 def coverage_plot(report: Report) -> str:
+    """Plot certified recall against the share of the object that a box must cover."""
     points = {100 * p.min_coverage: [p.recall[at] for at in LOCATIONS] for p in report.by_coverage}
     return _plot(points, "Required coverage, % of the object", "linear")
 
@@ -82,6 +84,7 @@ def _plot(points: Points, label: str, scale: str, faint: Points | None = None) -
 
 
 def to_svg(figure: Figure) -> str:
+    """Return the figure as SVG text that is the same every time."""
     out = io.StringIO()
     with matplotlib.rc_context({"svg.hashsalt": "patchcert"}):
         figure.savefig(out, format="svg", metadata={"Date": None, "Creator": STAMP})

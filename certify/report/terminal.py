@@ -1,6 +1,5 @@
 """The report in a terminal."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -10,10 +9,10 @@ from rich.text import Text
 
 from certify.evaluation.attack_model import Attack
 from certify.evaluation.model import Report
-from certify.proof.threat import LOCATIONS
-from certify.report import text
+from certify.report import tables, text
 
 COSTLY_POINTS = 3
+_ROWS_SHOWN = 40
 
 
 def say(message: object, style: str = "", error: bool = False) -> None:
@@ -22,6 +21,7 @@ def say(message: object, style: str = "", error: bool = False) -> None:
 
 
 def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table whose title, headers and cells stay plain text."""
     table = Table(
         box=box.SIMPLE_HEAD,
         title=Text(text.printable(title), "bold"),
@@ -29,20 +29,37 @@ def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[objec
         min_width=min(len(title), 78),
     )
     for column, header in enumerate(headers):
-        table.add_column(header, justify="right" if column else "left", overflow="fold")
+        table.add_column(
+            Text(text.printable(header)), justify="right" if column else "left", overflow="fold"
+        )
     for row in rows:
         table.add_row(*(Text(text.printable(cell)) for cell in row))
     Console().print(table)
 
 
 def show_attack(report: Report, attack: Attack) -> None:
+    """Print the results of an attack."""
     show_table(
         f"Recall of the attacked objects, {text.threat(report)}", *text.attack_table(report, attack)
     )
     say(text.attack_verdict(attack))
 
 
+def _show_figures(figures: tables.Table) -> None:
+    figures = figures.first(_ROWS_SHOWN)
+    rows = []
+    for label, cells in figures.rows:
+        rows.append([label, *(cell.share for cell in cells)])
+        if any(cell.counts for cell in cells):  # on a line of their own, to fit 80 columns
+            rows.append(["", *(cell.counts for cell in cells)])
+    show_table(figures.title, figures.headers, rows)
+    if figures.note:
+        say(figures.note, "dim")
+        say("")
+
+
 def show_report(report: Report) -> None:
+    """Print a report's main tables and its claim."""
     for line in (
         *report.data.notes,
         *report.data.overlaps,
@@ -53,7 +70,7 @@ def show_report(report: Report) -> None:
         say(line)
     show_table(
         "Clean images",
-        ("", "plain", "", "defended", ""),
+        ("", "undefended", "", "defended", ""),
         (
             (name, *plain[:2], *defended[:2])
             for name, (plain, defended) in text.clean_rows(report).items()
@@ -67,14 +84,12 @@ def show_report(report: Report) -> None:
             for location, figure in text.certified_rows(report).items()
         ),
     )
-    say("* the median side, over the objects that are certified against any patch", "dim")
+    say("* The median side, over the objects that are certified against any patch.", "dim")
+    say(text.resampling(report), "dim")
     say("")
-    if report.by_group:
-        rows = (
-            (group, *(text.percent(rates[at].recall) for at in LOCATIONS))
-            for group, rates in report.by_group.items()
-        )
-        show_table("By class group", ("group", *LOCATIONS), rows)
+    for make in (tables.coverage_tables, tables.slice_tables, tables.track_tables):
+        for figures in make(report):
+            _show_figures(figures)
     if guard := report.guard:
         show_table(
             "Detected or alerted",
@@ -89,18 +104,12 @@ def show_report(report: Report) -> None:
     say(report.claim.statement)
     for condition in report.claim.conditions:
         say(f"- {condition}")
-    loose = "" if report.config.threat.min_iou else " promises a covering box, not a tight one, and"
-    say(
-        "This holds for the defended detector's unfiltered output on the "
-        f"recorded runtime. It{loose} "
-        "says nothing of false boxes under attack.",
-        "dim",
-    )
+    loose = "" if report.config.threat.min_iou else "promises no tight box, and "
+    say(f"The certificate {loose}says nothing about false boxes under attack.", "dim")
     if (points := text.precision_cost(report) or 0) > COSTLY_POINTS:
-        command = shlex.join(["certify", "tune", "MODEL", "DATA"])
         say(
-            f"The defence costs {points:.1f} points of precision. Fit its "
-            "thresholds to this detector, "
-            f"on other images: {command} --max-precision-loss {COSTLY_POINTS} --out tuned.yaml",
+            f"The defence costs {points:.1f} points of precision. To fit its thresholds to this "
+            "detector, run this on other images: certify tune MODEL DATA "
+            f"--max-precision-loss {COSTLY_POINTS} --out tuned.yaml",
             "yellow",
         )

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from certify.evaluation.intervals import interval
+from certify.evaluation.intervals import interval, pooled_interval
+from certify.evaluation.sampling import independent_samples
 
 
 @pytest.mark.parametrize("hits", [0, 11, 30])
@@ -31,3 +32,24 @@ def test_the_interval_covers_the_truth_when_objects_are_correlated(images, share
         )
         covered.append(low <= share <= high)
     assert np.mean(covered) >= 0.92
+
+
+@pytest.mark.parametrize(("clips", "share"), [(6, 0.5), (20, 0.5), (20, 0.9)])
+def test_the_interval_covers_the_truth_only_if_clips_are_resampled_whole(clips, share):
+    rng, frames = np.random.default_rng(0), 20
+    clip = np.repeat(np.arange(clips), frames)
+    covered = []
+    for _ in range(150):
+        tracks = rng.geometric(0.2, clips)
+        certified = rng.binomial(tracks, rng.beta(2 * share, 2 * (1 - share), clips))
+        hits = rng.binomial(certified[clip], 0.95) + rng.binomial((tracks - certified)[clip], 0.05)
+        truth = 0.95 * share + 0.05 * (1 - share)
+        intervals = pooled_interval(hits, tracks[clip], clip), interval(hits, tracks[clip])
+        covered.append([low <= truth <= high for low, high in intervals])
+    by_clip, by_frame = np.mean(covered, axis=0)
+    assert by_clip >= 0.93 and by_frame < 0.7
+
+
+def test_images_are_linked_through_clips_and_copies():
+    hashes, clips = list("abcadef"), ["x", None, "y", "y", None, "z", "z"]
+    assert independent_samples(hashes, clips).tolist() == [0, 1, 0, 0, 2, 3, 3]

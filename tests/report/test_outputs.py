@@ -8,9 +8,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 import certify
-from certify.evaluation.failures import explain_failures
+from certify.evaluation.failures import count_failures, find_causes
 from certify.evaluation.model import Report, read_report
 from certify.proof.certificate import verdicts
+from certify.proof.cover import Cover
 from tests.support.browser import browser_page
 from tests.support.scenes import Blocks, make_scenes
 
@@ -45,7 +46,17 @@ def test_the_page_in_a_browser(hostile, width):
         words = page.inner_text("body")
         assert [heading[0] for heading in page.locator("h2").all_inner_texts()] == list("123456")
         assert all(name in words for name in [*SHOWN, PREFIX])
-        assert page.locator("script").count() == 0
+        assert page.locator("script").count() == 2  # the table's data and code
+        rows, search = page.locator("#object-rows tr"), page.locator("#object-search")
+        assert rows.count() == 12 and all(name in page.inner_text("#objects") for name in SHOWN)
+        search.fill("far=no 03.png")
+        assert rows.count() == 1 and "small enough for the patch" in rows.inner_text()
+        search.fill(read_report(hostile).objects[4].described().removeprefix(PREFIX))
+        assert rows.count() == 1
+        search.fill("")
+        for tallest_or_shortest in ("5", "64"):
+            page.get_by_role("button", name="height").click()
+            assert rows.first.locator("td").last.inner_text() == tallest_or_shortest
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [
             True,
             True,
@@ -115,6 +126,7 @@ def test_a_missing_side_is_named():
     # Witnesses hide x < 30 and x >= 62, but no view cut across y has one.
     lines, box = np.array([[30, 0, 62, 100]] * 2), np.array([[40.0, 0, 60, 99], [40, 0, 60, 60]])
     given = (lines, box, np.full((2, 2), 100), np.full((2, 2), 5))
-    failures = explain_failures(verdicts(*given), np.array([True, True]), *given)
+    cover = Cover(box, given[2], lines, None)
+    failures = count_failures(find_causes(cover, verdicts(*given), np.ones(2, bool), given[3]))
     assert failures.far.sides == {"left": 0, "top": 0, "right": 0, "bottom": 1}
     assert failures.close.sides == {"left": 2, "top": 0, "right": 2, "bottom": 1}
