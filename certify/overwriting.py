@@ -47,6 +47,7 @@ class FileType(Enum):
     DETECTED_IMAGES = r'\{"info": \{[^{}]*\}, "images": \[\{"id": 1, [^\n]{0,2000}"alert": '
     DEMO_LABELS = r'\{"images": \[\{"id": "bus\.jpg", "file_name": "bus\.jpg"\}'
     COMPARISON_JSON = r'\{\s*"far": \{\s*"total": .*"gained": '
+    GATE_PAGE = r"<!doctype html>.{0,600}<title>Release gate: "
     STUDY_TABLE = r"CNN on [^\n]*: balanced accuracy in %, at epsilon"
     STUDY_JSON = r'\{\s*"format": \d+,\s*"epsilons": '
 

@@ -4,7 +4,7 @@ A sample is an image, or a whole clip.
 """
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from detectors.boxes import Flags, Floats, Ints
 
@@ -35,6 +35,26 @@ def interval(hits: Ints, totals: Ints) -> tuple[float, float]:
     count = _independent_count(hits, totals, 1 - share)
     high = betaincinv(count * share + 1, count * (1 - share), 1 - _TAIL)
     return float(low) if share > 0 else 0.0, float(high) if share < 1 else 1.0
+
+
+def paired_interval(steps: Ints, samples: Ints) -> tuple[float, float]:
+    """Return the 95% interval for the difference between two shares of the same objects.
+
+    Args:
+        steps: For each object: 1 if only the second share counts it, -1 if only the first does,
+            and otherwise 0.
+        samples: The independent sample of each object.
+    """
+    samples = np.unique(samples, return_inverse=True)[1]
+    totals, net = np.bincount(samples), np.bincount(samples, steps).astype(np.int64)
+    if (count := len(totals)) < 2:
+        return -1.0, 1.0
+    # A few long clips among short ones are worth fewer samples than there are.
+    effective = max(totals.sum() ** 2 / float((totals**2).sum()), 2)
+    spread = _resampled_shares(net, totals).var() * effective / (effective - 1)
+    # As in `interval`, allow for one rare sample whose objects all change.
+    reach = np.hypot(stdtrit(effective - 1, _TAIL) * np.sqrt(spread), ndtri(_TAIL) / count)
+    return max(float(steps.mean() - reach), -1.0), min(float(steps.mean() + reach), 1.0)
 
 
 def _independent_count(hits: Ints, totals: Ints, unseen_deviation: float) -> float:

@@ -337,6 +337,11 @@ class Report(Part):
     images: list[ImageResult]
     objects: list[ObjectResult]
 
+    @property
+    def seconds_per_frame(self) -> float:
+        """The median time of the defended detector, plus that of the guard if there is one."""
+        return self.defended.seconds_per_image + (self.guard.seconds_per_image if self.guard else 0)
+
     def object_samples(self) -> Ints:
         """Return, for each object, the number of the independent sample that it belongs to."""
         hashes, clips = zip(*((image.sha256, image.clip) for image in self.images), strict=True)

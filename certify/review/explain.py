@@ -8,12 +8,12 @@ from typing import get_args
 
 import numpy as np
 
-from certify.data.classes import match_classes
 from certify.data.dataset import Sample
 from certify.defense.admission import clear_of_cuts, strengths
 from certify.defense.kinds import Kinds
 from certify.defense.views import ViewBoxes
 from certify.errors import InputError
+from certify.evaluation.counting import Counted
 from certify.evaluation.model import Box, ImageResult, ObjectResult, Report, SideName
 from certify.evidence.record import RunRecord
 from certify.evidence.store import open_evidence
@@ -135,9 +135,7 @@ class _ViewEvidence:
         self._seen, self._names, self.config = seen, record.names, report.config
         defense = report.config.defense
         self._kinds = Kinds(defense, record.names)
-        self._labels = match_classes(
-            record.dataset, record.names, report.config.class_map, report.data.classes
-        ).labels
+        self._labels = Counted.of(record, report.config, report.data.classes).match.labels
         self._strength = strengths(seen, defense.rival_penalty, self._kinds)
         self._threshold = np.where(
             clear_of_cuts(seen), defense.inner_threshold, defense.edge_threshold

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from certify.data.classes import match_classes
 from certify.data.formats import AnyPath
 from certify.defense.kinds import Kinds
 from certify.defense.passes import view_passes, views_for
 from certify.defense.views import ViewBoxes, Views
 from certify.errors import InputError
 from certify.evaluation.attack_model import broken_warning
+from certify.evaluation.counting import Counted
 from certify.evaluation.model import (
     MalformedReportError,
     ObjectResult,
@@ -203,9 +203,7 @@ class _Verifier:
     def _finding_labels(self) -> dict[str, set[int]]:
         """For each class of the data, the labels of the boxes that count as finding it."""
         record, config = self._record, self._report.config
-        match = match_classes(
-            record.dataset, record.names, config.class_map, self._report.data.classes
-        )
+        match = Counted.of(record, config, self._report.data.classes).match
         everything = [range(len(record.names))]
         groups = (
             Kinds(config.defense, record.names).groups.values()
