@@ -1,3 +1,5 @@
+"""`certify explain`."""
+
 from pathlib import Path
 from typing import Annotated
 

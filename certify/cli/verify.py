@@ -1,3 +1,5 @@
+"""`certify verify`."""
+
 from typing import Annotated
 
 from typer import Exit, Option
