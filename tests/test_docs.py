@@ -37,8 +37,11 @@ def project(tmp_path, monkeypatch):
 
 
 def test_the_ci_snippets_and_python_examples_run(cli, project):
-    policy, github, gitlab = map(yaml.safe_load, blocks("gate.md", "yaml"))
-    Policy.model_validate(policy)
+    *policies, github, gitlab = map(yaml.safe_load, blocks("gate.md", "yaml"))
+    assert [bool(Policy.model_validate(policy).requirements) for policy in policies] == [
+        False,
+        True,
+    ]
     steps = [step.get("run", "") for step in github["jobs"]["certify"]["steps"]]
     commands = [step for step in steps if step.startswith("certify ")]
     assert commands == [step for step in gitlab["certify"]["script"] if step.startswith("certify ")]

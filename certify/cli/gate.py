@@ -19,38 +19,49 @@ def gate(
         str | None, Option(help="The split of --data. Default: the split that the run read.")
     ] = None,
     images: options.Images = None,
+    metadata: Annotated[
+        Path | None, Option(help="With --data: exit 2 unless the run has this CSV's attributes.")
+    ] = None,
     baseline: Annotated[
         Path | None, Option(help="An earlier run on the same data, or its report.json.")
     ] = None,
     junit: Annotated[Path | None, Option(help="Write the result here as JUnit XML.")] = None,
+    page: Annotated[
+        Path | None, Option(help="Write the page for sign-off here. Default: RUN/gate.html.")
+    ] = None,
 ) -> None:
     """Check a run against a policy.
 
     Exit code 0: pass. 1: fail. 2: the run could not be judged.
     """
     from certify.errors import InputError, ModelError
-    from certify.files import write_whole
-    from certify.overwriting import FileType, check_output
     from certify.report.terminal import say, show_table
     from certify.review.gate import gate as judge
-    from certify.review.junit import render_junit, render_junit_error
+    from certify.review.gate_files import GateFiles
 
-    if junit:
-        check_output(junit, FileType.JUNIT, policy, model, data, baseline)
+    files = GateFiles.checked(run, junit, page, policy, model, data, baseline)
     try:
         result = judge(
-            run, policy, baseline=baseline, model=model, data=data, split=split, images=images
+            run,
+            policy,
+            baseline=baseline,
+            model=model,
+            data=data,
+            split=split,
+            images=images,
+            metadata=metadata,
         )
     except (InputError, ModelError) as error:
-        if junit:
-            write_whole(junit, render_junit_error(error))
+        files.write_error(error)
         raise
-    if junit:
-        write_whole(junit, render_junit(result))
+    files.write(result)
     for line in (result.report.claim.statement, *result.notes, *result.lost, ""):
         say(line)
-    rows = ((c.name, c.found, c.required, "pass" if c.passed else "FAIL") for c in result.checks)
-    show_table("Gate", ("check", "found", "required", ""), rows)
+    for title, checks in result.sections().items():
+        rows = ((c.name, c.found, c.required, "pass" if c.passed else "FAIL") for c in checks)
+        show_table(title, ("check", "found", "required", ""), rows)
+    if files.page:
+        say(f"Page for sign-off: {files.page}")
     say(result.verdict, "bold green" if result else "bold red")
     if not result:
         raise Exit(1)

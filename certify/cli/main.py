@@ -10,6 +10,7 @@ from certify import __version__
 from certify.cli import (
     art,
     attack,
+    compare,
     data,
     demo,
     detect,
@@ -37,6 +38,7 @@ for command in (
     gate.gate,
     verify.verify,
     explain.explain,
+    compare.compare,
     data.data,
     tune.tune,
     detect.detect,

@@ -4,12 +4,13 @@ A sample is an image, or a whole clip.
 """
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from detectors.boxes import Flags, Floats, Ints
 
 RESAMPLES = 1000
 _TAIL = 0.025
+_UNSEEN_SAMPLES = 3  # the rule of three: what never occurs in n samples has a rate below 3/n
 
 
 def pooled_interval(hits: Ints | Flags, totals: Ints | Flags, samples: Ints) -> tuple[float, float]:
@@ -37,24 +38,30 @@ def interval(hits: Ints, totals: Ints) -> tuple[float, float]:
     return float(low) if share > 0 else 0.0, float(high) if share < 1 else 1.0
 
 
-def paired_interval(steps: Ints, samples: Ints) -> tuple[float, float]:
-    """Return the 95% interval for the difference between two shares of the same objects.
+def paired_interval(first: Flags, second: Flags, samples: Ints) -> tuple[float, float]:
+    """Return the 95% interval for `second.mean() - first.mean()`, on the same objects.
 
     Args:
-        steps: For each object: 1 if only the second share counts it, -1 if only the first does,
-            and otherwise 0.
+        first: For each object, whether the first run certifies it.
+        second: The same for the second run.
         samples: The independent sample of each object.
     """
-    samples = np.unique(samples, return_inverse=True)[1]
+    samples, steps = np.unique(samples, return_inverse=True)[1], second.astype(np.int64) - first
     totals, net = np.bincount(samples), np.bincount(samples, steps).astype(np.int64)
     if (count := len(totals)) < 2:
         return -1.0, 1.0
     # A few long clips among short ones are worth fewer samples than there are.
     effective = max(totals.sum() ** 2 / float((totals**2).sum()), 2)
-    spread = _resampled_shares(net, totals).var() * effective / (effective - 1)
-    # As in `interval`, allow for one rare sample whose objects all change.
-    reach = np.hypot(stdtrit(effective - 1, _TAIL) * np.sqrt(spread), ndtri(_TAIL) / count)
-    return max(float(steps.mean() - reach), -1.0), min(float(steps.mean() + reach), 1.0)
+    variance = _resampled_shares(net, totals).var() * effective / (effective - 1)
+    seen = stdtrit(effective - 1, _TAIL) * np.sqrt(variance)
+    # The data may lack rare samples in which one run fails completely, so allow for them. Each
+    # moves the result at least as far as any sample that was seen.
+    largest = np.abs(net).max() / totals.sum() if net.any() else 1 / count
+    down, up = (
+        np.hypot(seen, _UNSEEN_SAMPLES * max(run.mean() / count, largest))
+        for run in (first, second)
+    )
+    return max(float(steps.mean() - down), -1.0), min(float(steps.mean() + up), 1.0)
 
 
 def _independent_count(hits: Ints, totals: Ints, unseen_deviation: float) -> float:

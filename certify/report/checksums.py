@@ -11,6 +11,7 @@ from certify.files import file_hash
 from certify.proof.threat import LOCATIONS
 
 SEAL_FILE = ".seal"
+GATE_PAGE = "gate.html"
 
 _SEALED = (REPORT_FILE, CONFIG_FILE, EVIDENCE_FILE)
 _PAGE_CHECKSUM = re.compile(r"\n<!-- patchcert checksum [0-9a-f]{64} -->\s*\Z")

@@ -1,26 +1,28 @@
 """Whether a report answers the question that a policy or a baseline asks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from certify.errors import InputError
-from certify.evaluation.model import Report
+from certify.evaluation.model import Box, ObjectResult, Report
 from certify.proof.threat import parse_patch
+from certify.review.comparison import ChangedObject
 from certify.review.policy import Policy, RequiredThreat
 
 
-def object_patch_sizes(report: Report, patch: str) -> list[tuple[int, int]]:
-    """Return the width and height in pixels that `patch` has for each object of the report."""
+def object_patch_sizes(
+    report: Report, objects: Sequence[ObjectResult], patch: str
+) -> list[tuple[int, int]]:
+    """Return the width and height in pixels that `patch` has for each of these objects."""
     parsed = parse_patch(patch)
     sizes = {image.name: (image.width, image.height) for image in report.images}
-    return [parsed.size(sizes[item.image], item.box) for item in report.objects]
+    return [parsed.size(sizes[item.image], item.box) for item in objects]
 
 
 def check_accepted(report: Report, policy: Policy) -> None:
     """Raise `InputError` for a run that is easier than the policy allows."""
-    data, uncounted = report.data, ", ".join(report.data.uncounted)
+    data = report.data
     for key, applies, cause in (
         ("allow_limit", data.limit is not None, f"the run was made with --limit {data.limit}"),
-        ("allow_subset", uncounted, f"the run does not count {uncounted}"),
         (
             "allow_unlabelled",
             data.missing_labels,
@@ -61,8 +63,8 @@ def _shortfalls(report: Report, required: RequiredThreat) -> Iterator[str]:
                 yield f"it does not tell apart the classes of the group {group!r}"
     if required.patch != threat.patch:
         sizes = zip(
-            object_patch_sizes(report, threat.patch),
-            object_patch_sizes(report, required.patch),
+            object_patch_sizes(report, report.objects, threat.patch),
+            object_patch_sizes(report, report.objects, required.patch),
             strict=True,
         )
         for (width, height), (wanted_width, wanted_height) in sizes:
@@ -73,19 +75,34 @@ def _shortfalls(report: Report, required: RequiredThreat) -> Iterator[str]:
                 )
 
 
+def data_difference(first: Report, second: Report) -> str | None:
+    """Say how the objects that two runs count differ. Return None if they are the same."""
+    one, other = first.provenance.hashes, second.provenance.hashes
+    if one.images != other.images:
+        return "other images"
+    if one.labels != other.labels:
+        return "other labels or image names"
+    if sorted(map(_identity, first.objects)) != sorted(map(_identity, second.objects)):
+        return "other counted classes or another scope; `certify report` can change those"
+    return None
+
+
+def counterparts(
+    objects: Sequence[ObjectResult | ChangedObject], other: Report
+) -> list[ObjectResult]:
+    """Return the same objects as another run on the same data has them."""
+    by_identity = {_identity(item): item for item in other.objects}
+    return [by_identity[_identity(item)] for item in objects]
+
+
+def _identity(item: ObjectResult | ChangedObject) -> tuple[str, str, Box]:
+    return item.image, item.name, item.box
+
+
 def check_comparable(report: Report, baseline: Report) -> None:
     """Raise `InputError` unless the run counts the baseline's objects, and is no easier."""
-
-    def data(side: Report) -> object:
-        hashes = side.provenance.hashes
-        return (
-            hashes.images,
-            hashes.labels,
-            sorted((item.image, item.name, item.box) for item in side.objects),
-        )
-
-    if data(report) != data(baseline):
-        raise InputError("the baseline has other images, labels or counted classes than the run")
+    if difference := data_difference(report, baseline):
+        raise InputError(f"the baseline and the run have {difference}")
     if report.data.remapped != baseline.data.remapped:
         raise InputError(
             f"the run's class mapping ({_mapping(report)}) is not the baseline's "

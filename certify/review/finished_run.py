@@ -4,6 +4,7 @@ from pathlib import Path
 
 from certify.errors import InputError
 from certify.evaluation.model import REPORT_FILE, Report, read_report
+from certify.evidence.record import RunRecord
 from certify.evidence.store import EVIDENCE_FILE, open_evidence
 from certify.report.checksums import is_sealed
 from certify.runs.folder import ATTEMPT_FILE
@@ -12,6 +13,14 @@ from certify.runs.folder import ATTEMPT_FILE
 def folder_of(run: Path) -> Path:
     """Return the run's folder, given either that folder or a report file in it."""
     return run if run.is_dir() else run.parent
+
+
+def stored_record(folder: Path) -> RunRecord | None:
+    """Return the record in a run's evidence, or None if the folder has no evidence."""
+    if not (folder / EVIDENCE_FILE).exists():
+        return None
+    with open_evidence(folder) as evidence:
+        return evidence.record()
 
 
 def read_consistent(run: Path) -> Report:

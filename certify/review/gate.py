@@ -10,11 +10,11 @@ from certify.evaluation.attack_model import broken_warning
 from certify.evaluation.model import REPORT_FILE, ObjectResult, Report
 from certify.evidence.store import EVIDENCE_FILE
 from certify.proof.threat import LOCATIONS, Location
-from certify.review.checks import Check, drop_checks, floor_checks
-from certify.review.comparable import check_accepted, check_comparable
+from certify.review.checks import Check, run_checks
+from certify.review.comparable import check_accepted, check_comparable, counterparts
 from certify.review.finished_run import folder_of, read_consistent, read_finished
 from certify.review.policy import Policy, PolicySource, load_policy
-from certify.review.run_inputs import check_data, check_model
+from certify.review.run_inputs import check_attributes, check_data, check_model
 from detectors.loading import Model
 
 
@@ -60,6 +60,17 @@ class GateResult:
             return f"FAIL: {failed} of {total} checks failed"
         return f"PASS: {total} of {total} checks passed"
 
+    def sections(self) -> dict[str, list[Check]]:
+        """Return the checks under headings: the policy's own, then each requirement's."""
+        headings: dict[str | None, str] = {None: "All counted objects"}
+        for requirement in self.policy.requirements:
+            scope = ", ".join(requirement.only) or "all objects"
+            headings[requirement.name] = f"{requirement.name} ({scope})"
+        sections: dict[str, list[Check]] = {}
+        for check in self.checks:
+            sections.setdefault(headings[check.requirement], []).append(check)
+        return sections
+
     def __bool__(self) -> bool:
         return self.passed
 
@@ -73,6 +84,7 @@ def gate(
     data: AnyPath | None = None,
     split: str | None = None,
     images: AnyPath | None = None,
+    metadata: AnyPath | None = None,
 ) -> GateResult:
     """Hold a finished run to a policy, as `certify gate` does. It writes no file.
 
@@ -84,6 +96,7 @@ def gate(
         data: Require that the run is of this dataset's images and labels, compared by content.
         split: The split of `data`. Default: the split that the run read.
         images: The image folder of `data`, if it is not found automatically.
+        metadata: Also require that the run has the image attributes of this CSV file.
 
     Returns:
         The verdict and every check. A floor that is missed does not raise an error.
@@ -92,8 +105,8 @@ def gate(
         InputError: The run cannot be judged; docs/gate.md lists the causes.
         ModelError: `model` cannot be loaded.
     """
-    if data is None and (split or images):
-        raise InputError("--split and --images describe --data, so they need it too")
+    if data is None and (split or images or metadata):
+        raise InputError("--split, --images and --metadata describe --data, so they need it too")
     rules, path = load_policy(policy), Path(run).expanduser()
     report, folder = read_finished(path), folder_of(path)
     if warning := broken_warning(folder, report):
@@ -103,22 +116,29 @@ def gate(
     dataset = None
     if data is not None:
         dataset = check_data(folder, report, data, split, images)
+        check_attributes(folder, dataset, metadata)
         part = f", split {dataset.split}" if dataset.split else ""
         notes.append(f"The run is of the given data{part}: every image and label matches.")
     if model is not None:
         check_model(folder, report, model, dataset)
         notes.append("The run is of the given model: the weights match.")
-    checks = list(floor_checks(report, rules))
-    if baseline is None:
-        if rules.max_drop:
-            raise InputError("the policy sets max_drop, which needs --baseline")
-        return GateResult(checks, [], notes, report, rules)
-    earlier = _read_baseline(Path(baseline).expanduser(), path)
-    check_comparable(report, earlier)
-    if earlier == report:
-        notes.append("The baseline is a copy of this run, so it cannot show a drop.")
-    checks += drop_checks(report, earlier, rules)
-    return GateResult(checks, _losses(report, earlier), notes, report, rules)
+    if unchecked := [
+        name for name, given in (("--model", model), ("--data", data)) if given is None
+    ]:
+        notes.append(
+            f"Not checked: that the run is of your current files (give {' and '.join(unchecked)})."
+        )
+    earlier = None if baseline is None else _read_baseline(Path(baseline).expanduser(), path)
+    if earlier:
+        check_comparable(report, earlier)
+        origin = earlier.provenance
+        notes.append(
+            f"Baseline: {origin.model}, weights {origin.hashes.weights[:12]}, {origin.date}."
+        )
+        if earlier == report:
+            notes.append("The baseline is a copy of this run, so it cannot show a drop.")
+    checks = run_checks(report, folder, rules, earlier)
+    return GateResult(checks, _losses(report, earlier) if earlier else [], notes, report, rules)
 
 
 def _caveats(report: Report, folder: Path, policy: Policy) -> Iterator[str]:
@@ -145,10 +165,8 @@ def _read_baseline(baseline: Path, run: Path) -> Report:
 
 
 def _losses(report: Report, baseline: Report) -> list[Loss]:
-    before = {(item.image, item.name, item.box): item for item in baseline.objects}
     losses = []
-    for item in report.objects:
-        was = before[item.image, item.name, item.box]
+    for item, was in zip(report.objects, counterparts(report.objects, baseline), strict=True):
         if locations := [at for at in LOCATIONS if was[at] and not item[at]]:
             losses.append(Loss(item, locations))
     return losses

@@ -4,14 +4,21 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from certify.report.text import printable
+from certify.review.checks import Check
 from certify.review.gate import GateResult
 
 Case = tuple[str, str | None]  # its name, and the reason if it did not pass
 
 
 def render_junit(result: GateResult) -> bytes:
-    """Return a test suite with one case for each check."""
-    cases = [(check.name, None if check.passed else check.reason) for check in result.checks]
+    """Return a test suite with one case for each requirement, and one for each other check."""
+    groups: dict[tuple[str | None, str], list[Check]] = {}
+    for check in result.checks:
+        groups.setdefault((check.requirement, check.requirement or check.name), []).append(check)
+    cases = [
+        (name, ". ".join(check.reason for check in checks if not check.passed) or None)
+        for (_, name), checks in groups.items()
+    ]
     return _document(cases, "failure", [*result.notes, *map(str, result.lost)])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from certify.evaluation.attack_model import read_attack
 from certify.evaluation.model import Report
 from certify.files import read_text
-from certify.report.checksums import with_checksum, without_checksum
+from certify.report.checksums import GATE_PAGE, with_checksum, without_checksum
 from certify.report.spreadsheet import render_csv
 from certify.review.format_1_pages import wrong_figures
 
@@ -22,11 +22,14 @@ def page_faults(folder: Path, report: Report) -> Iterator[str]:
 
     A page that is not there misleads nobody, so it is no fault.
     """
-    for path in filter(Path.is_file, (folder / name for name in (*_TEXT_PAGES, *_PLOTS))):
+    names = (*_TEXT_PAGES, *_PLOTS, GATE_PAGE)
+    for path in filter(Path.is_file, (folder / name for name in names)):
         page = read_text(path)
         if with_checksum(without_checksum(page), report) == page:
             continue
-        if report.format > 1 or without_checksum(page) != page:
+        if path.name == GATE_PAGE:
+            yield f"{GATE_PAGE} was edited, or is about another report; run the gate again"
+        elif report.format > 1 or without_checksum(page) != page:
             yield f"{path.name} was edited, or is from another report; {_REMEDY}"
         elif path.name in _TEXT_PAGES:
             for figure in wrong_figures(page, path.suffix, report, read_attack(folder, report)):

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from certify.config import Rate
+from certify.data.selectors import SelectorText
 from certify.files import read_yaml, reading
 from certify.proof.threat import (
     LOCATIONS,
@@ -45,6 +47,20 @@ def _for_each_location(value: Any) -> Any:
     return value if isinstance(value, Mapping) else dict.fromkeys(LOCATIONS, value)
 
 
+def _as_selectors(value: Any) -> Any:
+    """Accept a lone selector, and mend `[class=car,bus]`, which YAML splits at the comma."""
+    if not isinstance(value, list):
+        return [value] if isinstance(value, str) else value
+    selectors: list[Any] = []
+    for item in value:
+        if selectors and isinstance(item, str) and not re.search("[=<>≤≥≠]", item):
+            selectors[-1] = f"{selectors[-1]},{item}"
+        else:
+            selectors.append(item)
+    return selectors
+
+
+Bound = Literal["estimate", "lower"]
 Floors = Annotated[dict[Location, Rate], Field(min_length=1)]
 Ceiling = Annotated[Rate, BeforeValidator(_refuse_bare_one)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_grouped_digits)]
@@ -81,42 +97,92 @@ class GuardPolicy(Stated):
     max_false_alert_rate: Ceiling | None = None
 
 
-class Policy(Stated):
-    """The floors that a run must reach, and the kinds of run that the gate accepts."""
+class Targets(Stated):
+    """The floors and limits that both a policy and each of its requirements can set."""
 
-    format: FormatOne = 1
     min_certified: dict[Location, Rate] = Field(default_factory=dict)
-    min_certified_by_class: dict[str, Floors] = Field(default_factory=dict)
-    min_certified_by_group: dict[str, Floors] = Field(default_factory=dict)
     min_certified_by_patch: dict[Annotated[str, AfterValidator(_as_typed)], Floors] = Field(
         default_factory=dict
     )
-    guard: GuardPolicy | None = None
     min_precision: Rate | None = None
-    bound: Literal["estimate", "lower"] = "estimate"
+    min_recall: Rate | None = None
+    max_seconds_per_frame: Annotated[float, Field(gt=0)] | None = None
     min_objects: Count | None = None
-    threat: RequiredThreat = RequiredThreat()
+    min_clips: Count | None = None
     max_drop: Annotated[dict[Location, Ceiling], BeforeValidator(_for_each_location)] = Field(
         default_factory=dict
     )
+
+    @property
+    def sets_a_floor(self) -> bool:
+        """Whether it limits a rate, which a run could improve by leaving out hard objects."""
+        by_location = self.min_certified or self.min_certified_by_patch or self.max_drop
+        return bool(by_location) or self.min_precision is not None or self.min_recall is not None
+
+
+class Requirement(Targets):
+    """Named floors on the objects that satisfy every selector in `only`."""
+
+    name: Annotated[str, Field(min_length=1)]
+    only: Annotated[list[SelectorText], BeforeValidator(_as_selectors)] = Field(
+        default_factory=list
+    )
+    bound: Bound | None = None  # None: the policy's
+
+    @model_validator(mode="after")
+    def _requires_something(self) -> Self:
+        if not (
+            self.sets_a_floor or self.max_seconds_per_frame or self.min_objects or self.min_clips
+        ):
+            raise ValueError(f"{self.name!r} sets no floor, such as min_certified")
+        return self
+
+
+class Policy(Targets):
+    """The floors that a run must reach, and the kinds of run that the gate accepts."""
+
+    format: FormatOne = 1
+    min_certified_by_class: dict[str, Floors] = Field(default_factory=dict)
+    min_certified_by_group: dict[str, Floors] = Field(default_factory=dict)
+    guard: GuardPolicy | None = None
+    requirements: list[Requirement] = Field(default_factory=list)
+    bound: Bound = "estimate"
+    threat: RequiredThreat = RequiredThreat()
     allow_limit: bool = False
     allow_subset: bool = False
     allow_unlabelled: bool = False
     allow_tuned_on_test: bool = False
     allow_unverified: bool = False
 
-    @model_validator(mode="after")
-    def _sets_a_floor(self) -> Self:
+    @property
+    def sets_a_floor(self) -> bool:
+        """Whether it limits a rate over all objects, apart from any requirement."""
         guarded = self.guard and (self.guard.min_alone or self.guard.min_combined)
-        sliced = (
-            self.min_certified_by_class
-            or self.min_certified_by_group
-            or self.min_certified_by_patch
-        )
-        floors = self.min_certified or sliced or self.max_drop or guarded
-        if not floors and self.min_precision is None:
+        by_kind = self.min_certified_by_class or self.min_certified_by_group
+        return bool(super().sets_a_floor or guarded or by_kind)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not (
+            self.sets_a_floor or self.requirements or self.max_seconds_per_frame or self.min_clips
+        ):
             raise ValueError("the policy sets no floor, such as min_certified or min_precision")
+        names = [requirement.name for requirement in self.requirements]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two requirements have the name {twice[0]!r}")
         return self
+
+    def to_yaml(self) -> str:
+        """Return the keys that were stated, and always the bound and the whole threat."""
+        keys = self.model_dump(exclude_unset=True) | self.model_dump(include={"bound", "threat"})
+        keys["requirements"] = [
+            {"name": r["name"], "only": r.get("only", []), **r}
+            for r in keys.get("requirements", [])
+        ]
+        stated = {key: value for key, value in keys.items() if value != []}
+        return yaml.safe_dump(
+            stated, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000
+        )
 
 
 PolicySource = Policy | Mapping[str, Any] | str | os.PathLike[str]

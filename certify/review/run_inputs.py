@@ -4,14 +4,16 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from certify.data.dataset import Dataset
+from certify.data.dataset import Dataset, Sample
 from certify.data.formats import AnyPath, read_dataset
 from certify.data.images import ImageFile
+from certify.data.metadata import with_metadata
 from certify.errors import InputError
 from certify.evaluation.model import Report
 from certify.evidence.record import RunRecord, labels_hash
-from certify.evidence.store import EVIDENCE_FILE, open_evidence
+from certify.evidence.store import open_evidence
 from certify.files import file_hash
+from certify.review.finished_run import stored_record
 from certify.runs.reload import recorded_settings
 from certify.runs.worker import Job, Worker
 from detectors.loading import Model, as_detector
@@ -37,6 +39,41 @@ def check_data(
     if difference := next(_data_differences(report, dataset), None):
         raise InputError(f"{data}: the run is not of this data: {difference}; run again")
     return dataset
+
+
+def check_attributes(folder: Path, dataset: Dataset, metadata: AnyPath | None) -> None:
+    """Require the run's attributes and clips too, since they decide which objects are in scope.
+
+    Args:
+        folder: The run's folder. Without evidence in it, only `metadata` is an error.
+        dataset: What `check_data` returned.
+        metadata: The CSV file that the run must have. None accepts whichever it has.
+
+    Raises:
+        InputError: They differ.
+    """
+    if not (record := stored_record(folder)):
+        if metadata:
+            raise InputError(f"{folder}: comparing --metadata needs the run's evidence")
+        return
+    stored = record.dataset
+    if metadata:
+        dataset = with_metadata(dataset, metadata)
+    elif all(label.id is None for sample in stored.samples for label in sample.labels):
+        return  # format 1 kept no attributes
+    elif record.before_metadata:
+        stored = record.before_metadata.restore(stored)
+    for now, then in zip(dataset.samples, stored.samples, strict=False):
+        if _attributes(now) != _attributes(then):
+            raise InputError(
+                f"{metadata or dataset.source}: the run is not of this data: the attributes of "
+                f"{now.name} differ; run again"
+            )
+
+
+def _attributes(sample: Sample) -> object:
+    labels = sorted(sample.labels, key=lambda label: str(label[:3]))
+    return sample.attributes, sample.clip, sample.frame, [label.attributes for label in labels]
 
 
 def check_model(folder: Path, report: Report, model: Model, dataset: Dataset | None) -> None:
@@ -65,7 +102,7 @@ def check_model(folder: Path, report: Report, model: Model, dataset: Dataset | N
         raise InputError(f"{refusal}: the weights or the factory's source differ; run again")
     if not identity.complete and not identity.libraries.items() <= origin.versions.items():
         raise InputError(f"{refusal}: a file that the factory reads differs; run again")
-    if not (record := _record_in(folder)):
+    if not (record := stored_record(folder)):
         if not identity.weights:
             raise InputError(f"{name}: without the evidence, it cannot be compared with the run")
         return
@@ -103,13 +140,6 @@ def _gives_the_stored_boxes(
     return True
 
 
-def _record_in(folder: Path) -> RunRecord | None:
-    if not (folder / EVIDENCE_FILE).exists():
-        return None
-    with open_evidence(folder) as evidence:
-        return evidence.record()
-
-
 def _read_like_the_run(
     folder: Path, report: Report, data: AnyPath, split: str | None, images: AnyPath | None
 ) -> Dataset:
@@ -127,7 +157,7 @@ def _read_like_the_run(
 
 def _image_folders(folder: Path, data: AnyPath) -> Iterator[str | None]:
     yield None
-    if not (record := _record_in(folder)):
+    if not (record := stored_record(folder)):
         return
     # Only for the very path that the run read. A damaged copy must not borrow the run's images.
     source = Path(record.working_folder, record.dataset.source).resolve()

@@ -128,7 +128,9 @@ def test_a_drop_from_the_baseline(gate, finished, tmp_path):
             ).code
             == 2
         )
-    assert "counted classes" in ElementTree.parse(tmp_path / "j.xml").findtext("*/testcase/error")
+    assert "other counted classes" in ElementTree.parse(tmp_path / "j.xml").findtext(
+        "*/testcase/error"
+    )
 
 
 @pytest.mark.parametrize(

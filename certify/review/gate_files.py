@@ -1,0 +1,60 @@
+"""The files in which the gate records its verdict: JUnit XML, and a page for sign-off."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from certify.files import write_whole
+from certify.overwriting import FileType, check_output
+from certify.report.checksums import GATE_PAGE, with_checksum
+from certify.report.html import render_page
+from certify.review.gate import GateResult
+from certify.review.junit import render_junit, render_junit_error
+
+_LOSSES_LISTED = 100
+
+
+@dataclass(frozen=True)
+class GateFiles:
+    """Where the gate writes. Either path may be None."""
+
+    junit: Path | None
+    page: Path | None
+
+    @staticmethod
+    def checked(run: Path, junit: Path | None, page: Path | None, *inputs: object) -> "GateFiles":
+        """Choose the files. The page goes into the run's folder by default, if that is writable.
+
+        Raises:
+            InputError: One of them would replace an input, or a file that the gate did not write.
+        """
+        if page is None and run.is_dir() and os.access(run, os.W_OK):
+            page = run / GATE_PAGE
+        for path, file_type in ((junit, FileType.JUNIT), (page, FileType.GATE_PAGE)):
+            if path:
+                check_output(path, file_type, *inputs)
+        return GateFiles(junit, page)
+
+    def write(self, result: GateResult) -> None:
+        """Record a pass or a fail."""
+        if self.junit:
+            write_whole(self.junit, render_junit(result))
+        if self.page:
+            write_whole(self.page, with_checksum(_render_sign_off(result), result.report))
+
+    def write_error(self, error: Exception) -> None:
+        """Record that the run could not be judged. No earlier verdict may stay behind."""
+        if self.page:
+            self.page.unlink(missing_ok=True)
+        if self.junit:
+            write_whole(self.junit, render_junit_error(error))
+
+
+def _render_sign_off(result: GateResult) -> str:
+    return render_page(
+        "gate.html",
+        result=result,
+        lost=result.lost[:_LOSSES_LISTED],
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
