@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,9 +40,10 @@ def copy_ultralytics(given: Any, options: LoadOptions) -> TracedYolo:
     weights, source = _content_hash(model), f"a {type(given).__name__} object"
     complete = runs_only_library_code(model)
     if complete and (path := Path(getattr(model, "pt_path", ""))).is_file():
-        saved, file_hash = read_model(path)
-        if _content_hash(saved) == weights:
-            model, weights, source = saved, file_hash, str(path)
+        with suppress(ModelError):  # the file may have been overwritten since it was loaded
+            saved, file_hash = read_model(path)
+            if _content_hash(saved) == weights:
+                model, weights, source = saved, file_hash, str(path)
     settings = options.settings
     if settings.imgsz == DetectorSettings.of(imgsz=trained_size(model)).imgsz:
         settings = settings.model_copy(update={"imgsz": None})  # `overrides` always repeats it

@@ -19,7 +19,7 @@ from tests.support.networks import ultralytics_model
 from tests.support.scenes import FACTORY, NAMES, make_scenes
 
 SETTINGS = {"imgsz": [96, 128], "nms_iou": 0.5}
-CONFIG = {"detector": SETTINGS, "defense": {"lines": 2, "inner_threshold": 0.2}}
+CONFIG = {"detector": SETTINGS, "defense": {"lines": 2, "edge_threshold": 0.2}}
 PREPROCESSING = "letterbox to 128x96, stride 32, nms_iou 0.5"
 
 
