@@ -11,6 +11,7 @@ import pytest
 import certify
 from certify.evaluation.model import read_report
 from certify.runs.cluster.model_bundle import ModelBundle
+from detectors.protocol import LoadOptions
 from tests.support import scenes as blocks
 from tests.support.labelled import write
 from tests.support.scenes import make_scenes
@@ -180,7 +181,8 @@ def test_a_models_own_files_travel_and_no_others(spec, sent, tmp_path, monkeypat
         "optimizer.pt",
     ):
         write(tmp_path / "yolov8n" / name, "x")
-    assert {path.name for path in ModelBundle.pack(spec, None, None, "fp32", None).contents} == sent
+    bundle = ModelBundle.pack(spec, None, None, LoadOptions())
+    assert {path.name for path in bundle.contents} == sent
 
 
 @pytest.mark.parametrize(("given", "cause"), [("127.0.0.1:1", "refused"), ("head", "HOST:PORT")])
