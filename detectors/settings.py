@@ -1,21 +1,25 @@
 """The detector settings that users can change: the `detector:` section of a config."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
 from detectors.errors import ModelError
 
 
-def _one_side_if_square(size: Any) -> Any:
-    if not isinstance(size, list | tuple):
-        return size
-    return size[0] if len(size) in (1, 2) and size[0] == size[-1] else tuple(size)
+def _image_size(size: Any, validate: Callable[[Any], Any]) -> Any:
+    """A square is stored as one side, so that equal sizes compare equal."""
+    if isinstance(size, list | tuple):
+        size = size[0] if len(size) in (1, 2) and size[0] == size[-1] else tuple(size)
+    try:
+        return validate(size)
+    except ValidationError as error:
+        raise ValueError("give one side or [height, width], from 32 to 8192 pixels") from error
 
 
 _Side = Annotated[int, Field(ge=32, le=8192)]
-_ImageSize = Annotated[_Side | tuple[_Side, _Side], BeforeValidator(_one_side_if_square)]
+_ImageSize = Annotated[_Side | tuple[_Side, _Side], WrapValidator(_image_size)]
 _UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)
 
 

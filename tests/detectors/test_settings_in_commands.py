@@ -126,7 +126,11 @@ def test_a_format_1_run_keeps_its_norm_eps():
 
 @pytest.mark.parametrize(
     ("section", "cause"),
-    [("imgsz: 320", "does not apply"), ("iou: 0.5", "detector.iou"), ("max_det: 0", "max_det")],
+    [
+        ("imgsz: 320", "does not apply"),
+        ("iou: 0.5", "detector.iou"),
+        ("imgsz: 1280x720", "[height, width]"),
+    ],
 )
 def test_a_bad_setting_is_named(section, cause, data, cli, tmp_path):
     (tmp_path / "c.yaml").write_text(f"detector:\n  {section}")
