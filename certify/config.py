@@ -1,6 +1,7 @@
 """The config file: the detector, the defence, the threat, and which objects are counted."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -26,6 +27,20 @@ def _from_percent(value: Any) -> Any:
     return value
 
 
+def _as_selectors(value: Any) -> Any:
+    """Accept a lone selector, and mend `[class=car,bus]`, which YAML splits at the comma."""
+    if not isinstance(value, list):
+        return [value] if isinstance(value, str) else value
+    selectors: list[Any] = []
+    for item in value:
+        if selectors and isinstance(item, str) and not re.search("[=<>≤≥≠]", item):
+            selectors[-1] = f"{selectors[-1]},{item}"
+        else:
+            selectors.append(item)
+    return selectors
+
+
+Scope = Annotated[list[SelectorText], BeforeValidator(_as_selectors)]
 Rate = Annotated[float, Field(ge=0, le=1), BeforeValidator(_from_percent)]
 
 
@@ -48,7 +63,7 @@ class Config(Settings):
     threat: Threat = Threat()
     # From a class of the data to one of the model, or to None to ignore its objects.
     class_map: dict[str, str | None] = Field(default_factory=dict)
-    scope: list[SelectorText] = Field(default_factory=list)  # a counted object meets all of these
+    scope: Scope = Field(default_factory=list)  # a counted object meets all of these
     tuned_on: str | None = None  # short hashes of the images that `certify tune` saw
     guard_training: Recipe | None = Field(default=None, exclude=True)
 

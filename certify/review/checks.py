@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from certify.errors import InputError
+from certify.evaluation.garbage import collector_paused
 from certify.evaluation.model import Certified, GuardResult, ObjectResult, Report
 from certify.evaluation.percentages import lower_bound, percent, upper_bound
 from certify.proof.threat import Location
@@ -38,6 +39,7 @@ class Check:
         return f"{self.name}: {self.found}; required {self.required}"
 
 
+@collector_paused()
 def run_checks(
     report: Report, folder: Path, policy: Policy, baseline: Report | None
 ) -> list[Check]:

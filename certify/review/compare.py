@@ -11,6 +11,7 @@ from certify.data.attributes import folded
 from certify.data.formats import AnyPath
 from certify.errors import InputError
 from certify.evaluation.attack_model import broken_warning
+from certify.evaluation.garbage import collector_paused
 from certify.evaluation.intervals import paired_interval
 from certify.evaluation.model import ByLocation, Report
 from certify.evaluation.rates import share
@@ -23,6 +24,7 @@ from certify.review.finished_run import folder_of, read_finished
 from detectors.boxes import Ints
 
 
+@collector_paused()
 def compare(
     a: AnyPath, b: AnyPath, *, by: Sequence[str] = (), out: AnyPath | None = None
 ) -> Comparison:

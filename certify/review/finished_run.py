@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from certify.errors import InputError
+from certify.evaluation.garbage import collector_paused
 from certify.evaluation.model import REPORT_FILE, Report, read_report
 from certify.evidence.record import RunRecord
 from certify.evidence.store import EVIDENCE_FILE, open_evidence
@@ -15,6 +16,7 @@ def folder_of(run: Path) -> Path:
     return run if run.is_dir() else run.parent
 
 
+@collector_paused()
 def stored_record(folder: Path) -> RunRecord | None:
     """Return the record in a run's evidence, or None if the folder has no evidence."""
     if not (folder / EVIDENCE_FILE).exists():
@@ -23,6 +25,7 @@ def stored_record(folder: Path) -> RunRecord | None:
         return evidence.record()
 
 
+@collector_paused()
 def read_consistent(run: Path) -> Report:
     """Read a report, and check that its totals agree with its own objects.
 
@@ -38,6 +41,7 @@ def read_consistent(run: Path) -> Report:
     return report
 
 
+@collector_paused()
 def read_finished(run: Path) -> Report:
     """Read a report, and check it against the evidence in its folder, if there is any.
 

@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from certify.config import Rate
-from certify.data.selectors import SelectorText
+from certify.config import Rate, Scope
 from certify.files import read_yaml, reading
 from certify.proof.threat import (
     LOCATIONS,
@@ -45,19 +44,6 @@ def _refuse_grouped_digits(value: Any) -> Any:
 
 def _for_each_location(value: Any) -> Any:
     return value if isinstance(value, Mapping) else dict.fromkeys(LOCATIONS, value)
-
-
-def _as_selectors(value: Any) -> Any:
-    """Accept a lone selector, and mend `[class=car,bus]`, which YAML splits at the comma."""
-    if not isinstance(value, list):
-        return [value] if isinstance(value, str) else value
-    selectors: list[Any] = []
-    for item in value:
-        if selectors and isinstance(item, str) and not re.search("[=<>≤≥≠]", item):
-            selectors[-1] = f"{selectors[-1]},{item}"
-        else:
-            selectors.append(item)
-    return selectors
 
 
 Bound = Literal["estimate", "lower"]
@@ -124,9 +110,7 @@ class Requirement(Targets):
     """Named floors on the objects that satisfy every selector in `only`."""
 
     name: Annotated[str, Field(min_length=1)]
-    only: Annotated[list[SelectorText], BeforeValidator(_as_selectors)] = Field(
-        default_factory=list
-    )
+    only: Scope = Field(default_factory=list)
     bound: Bound | None = None  # None: the policy's
 
     @model_validator(mode="after")
