@@ -10,8 +10,8 @@ from pathlib import Path
 from random import Random
 from typing import TypeVar
 
+from certify.data.folders import subfolders
 from certify.data.images import is_image, list_images
-from certify.data.locate import subfolders
 from certify.errors import InputError
 
 TRAINING = ("train", "training", "training_set")

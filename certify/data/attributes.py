@@ -32,6 +32,12 @@ def attributes_of(pairs: Iterable[tuple[str, object]], owner: str = "object") ->
     return kept or NO_ATTRIBUTES
 
 
+@lru_cache(maxsize=4096)
+def shared_attributes(*pairs: tuple[str, str | float | None]) -> Attributes:
+    """Like `attributes_of`, but objects with the same attributes share them, to save memory."""
+    return attributes_of(pairs)
+
+
 def as_value(written: object) -> Value | None:
     """Return a number, a flag or text, or None for a blank or nested value."""
     if isinstance(written, str):

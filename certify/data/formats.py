@@ -1,25 +1,51 @@
-"""Recognising a dataset from its path, and choosing its split."""
+"""Reading a dataset: recognising its format, choosing its split and checking its labels."""
 
+import gc
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from certify.data.dataset import Dataset
-from certify.data.entries import Source, to_samples
-from certify.data.locate import children
-from certify.data.readers import bdd, coco, cvat, darknet, kitti, voc, yolo
+from certify.data.entries import Source
+from certify.data.folders import Folder
+from certify.data.locate import ImageFinder
+from certify.data.readers import (
+    bdd,
+    box_table,
+    coco,
+    cvat,
+    darknet,
+    kitti,
+    label_studio,
+    labelme,
+    mot,
+    voc,
+    yolo,
+)
+from certify.data.samples import to_samples
+from certify.data.unread import unread_cause
 from certify.errors import InputError
 from certify.files import reading
 
 AnyPath = str | os.PathLike[str]
 
-_BY_SUFFIX = {
-    ".json": coco.from_file,
-    ".yaml": yolo.from_file,
-    ".yml": yolo.from_file,
-    ".xml": cvat.from_file,
-}
-_FINDERS = (yolo.find, coco.find, cvat.find, kitti.find, voc.find, darknet.find)
+# A reader's `from_file` and `find` return None for what is not in its format. The first wins.
+_FILE_READERS = (yolo, bdd, label_studio, coco, cvat, darknet, mot, box_table)
+_FOLDER_READERS = (
+    yolo,
+    coco,
+    cvat,
+    kitti,
+    voc,
+    darknet,
+    mot,
+    bdd,
+    labelme,
+    label_studio,
+    box_table,
+)
 _VALIDATION = re.compile(r"(?i)val(id(ation)?)?\d*")
 
 
@@ -29,70 +55,96 @@ def read_dataset(
     images: AnyPath | None = None,
     for_training: bool = False,
 ) -> Dataset:
+    """Read one split of a labelled dataset, in any of the formats in docs/data.md.
+
+    Args:
+        data: The dataset's label file or folder.
+        split: The split to read. By default it is the only one, or else the validation split.
+        images: The image folder, if it is not found automatically.
+        for_training: Whether the default is the training split instead.
+
+    Returns:
+        The images and their labels. Only the headers of 8-bit images are read.
+
+    Raises:
+        InputError: If the format is not recognised, a file is missing or malformed, the labels
+            do not fit the images, or the split has no objects.
+    """
     notes: list[str] = []
-    picture_folder = Path(images).expanduser() if images else None
-    with reading(os.fspath(data)):
-        if picture_folder and not picture_folder.is_dir():
+    image_folder = Path(images).expanduser() if images else None
+    with reading(os.fspath(data)), _without_garbage_collection():
+        if image_folder and not image_folder.is_dir():
             raise InputError(f"{images}: no such folder")
         source = _recognise(Path(data).expanduser())
-        # The validation split must stay unseen, since `run` takes it by default.
-        wanted = "train" if for_training and not split and len(source.splits) > 1 else split
+        # The validation split must stay unseen in training, because `run` takes it by default.
+        needs_choice = len(source.splits) > 1 and "" not in source.splits
+        wanted = "train" if for_training and not split and needs_choice else split
         chosen = _choose_split(source, wanted, notes)
-        listing = source.splits[chosen](picture_folder)
-    if not listing.entries:
-        raise InputError(
-            f"{source.path}: no images" + (f" in the split {chosen}" if chosen else "")
-        )
-    notes += listing.notes
-    samples = to_samples(listing.entries, notes)
-    dataset = Dataset(
-        source.format, str(source.path), chosen or None, listing.classes, samples, notes
-    )
-    if not dataset.count():
+        listing = source.splits[chosen](ImageFinder(image_folder, chosen))
+        if not listing.entries:
+            raise InputError(
+                f"{source.path}: no images" + (f" in the split {chosen}" if chosen else "")
+            )
+        notes += listing.notes
+        example = listing.entries[0].label_file
+        samples = to_samples(listing.entries, notes)
+    labels = [label for sample in samples for label in sample.labels]
+    if not any(label.kind == "object" for label in labels):
         raise InputError(
             f"{source.path}: no labelled object in {len(samples)} images; "
-            f"labels were sought in files such as {listing.entries[0].label_file}"
+            f"labels were sought in files such as {example}"
         )
-    return dataset
+    if not any(sample.clip for sample in samples) and any("track" in x.attributes for x in labels):
+        notes.append(
+            "The objects have track ids, but the labels do not say which video each image is "
+            "from. Give a clip column with --metadata, or the frames count as independent."
+        )
+    named = {x.name for x in labels if x.name and (x.kind == "object" or not listing.declared)}
+    classes = list(dict.fromkeys([*listing.declared, *sorted(named)]))
+    return Dataset(source.format, str(source.path), chosen or None, classes, samples, notes)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Labels form no cycles, and searching millions of them for some takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _recognise(path: Path) -> Source:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    for file in (path, path / "labels.json"):
-        if file.is_file() and file.suffix == ".json":
-            with file.open("rb") as stream:
-                if stream.read(100).lstrip().startswith(b"["):
-                    return bdd.from_file(file)
-    if path.is_file() and (open_file := _BY_SUFFIX.get(path.suffix.lower())):
-        return open_file(path)
-    if (
-        path.is_file()
-        and path.suffix in (".data", ".names")
-        and (source := darknet.find(path.parent))
-    ):
-        return source
+    sources: Iterator[Source | None]
     if path.is_dir():
+        folder = Folder(path)
         # An unpacked archive often has one folder around the dataset (VOCdevkit/VOC2007).
-        while (
-            len(inside := children(path)) == 1 and inside[0].is_dir() and not inside[0].is_symlink()
-        ):
-            path = inside[0]
-        for find in _FINDERS:
-            if source := find(path):
-                return source
-        if len(lone := children(path, ".json")) == 1:
-            return coco.from_file(lone[0])
+        while not folder.names and len(folder.subfolders) == 1:
+            if folder.subfolders[0].path.is_symlink():
+                break
+            folder = folder.subfolders[0]
+        sources = (reader.find(folder) for reader in _FOLDER_READERS)
+    else:
+        sources = (reader.from_file(path) for reader in _FILE_READERS)
+    for source in sources:
+        if source:
+            return source
     raise InputError(
-        f"{path}: not a known dataset; give a COCO JSON file, a YOLO data.yaml, a CVAT XML file, "
-        "or a folder with VOC's Annotations, KITTI's label_2 or Darknet's obj.names"
+        unread_cause(path)
+        or f"{path}: not a known dataset. Give a YOLO data.yaml, a COCO, BDD100K or Label Studio "
+        "JSON file, a CVAT XML file, a CSV file of boxes, or a folder of Pascal VOC, KITTI, "
+        "Darknet, MOTChallenge or LabelMe labels"
     )
 
 
 def _choose_split(source: Source, wanted: str | None, notes: list[str]) -> str:
     names = list(source.splits)
-    if wanted in names:
-        return wanted
+    if (wanted or "") in names:
+        return wanted or ""
     if wanted is None and len(names) == 1:
         if names[0].lower().startswith("train"):
             notes.append(f"Took the only split, {names[0]}; a model may have been trained on it.")
@@ -113,4 +165,5 @@ def _choose_split(source: Source, wanted: str | None, notes: list[str]) -> str:
     if names == [""]:
         raise InputError(f"{source.path}: it has no splits, so leave out --split")
     cause = "no single validation split" if wanted is None else f"no split {wanted!r}"
-    raise InputError(f"{source.path}: {cause}; choose one of {', '.join(names)} with --split")
+    choices = ", ".join(filter(None, names))
+    raise InputError(f"{source.path}: {cause}; choose one of {choices} with --split")

@@ -1,17 +1,15 @@
 """The user's own image attributes, from a CSV file."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from certify.data.attributes import attributes_of
 from certify.data.dataset import Dataset, Sample
+from certify.data.names import NameIndex, path_parts
 from certify.data.tables import read_table
 from certify.errors import InputError
-
-_Parts = tuple[str, ...]
 
 
 def with_metadata(dataset: Dataset, path: str | os.PathLike[str]) -> Dataset:
@@ -83,30 +81,23 @@ def _described(sample: Sample, cells: dict[str, str]) -> Sample:
     return replace(sample, attributes=sample.attributes | added, clip=clip)
 
 
-def _parts(path: str) -> _Parts:
-    text = unicodedata.normalize("NFC", path).replace("\\", "/")
-    return tuple(part for part in text.split("/") if part not in ("", "."))
-
-
 class _ImageNames:
-    """Finds images by the end of their path, with or without the suffix."""
+    """Finds images by the end of their path."""
 
     def __init__(self, samples: list[Sample]) -> None:
-        self._exact = {_parts(sample.name): index for index, sample in enumerate(samples)}
-        self._endings: dict[_Parts, list[int]] = defaultdict(list)
-        for index, sample in enumerate(samples):
-            *folders, name = _parts(sample.path.casefold())[-len(_parts(sample.name)) - 2 :]
-            for start in range(len(folders) + 1):
-                for last in {name, os.path.splitext(name)[0]}:
-                    self._endings[*folders[start:], last].append(index)
+        self._exact = {sample.name: index for index, sample in enumerate(samples)}
+        # Two folders above the name are enough for a split or a clip, as in val/images/a.jpg.
+        self._index = NameIndex(
+            ["/".join(path_parts(s.path)[-s.name.count("/") - 3 :]) for s in samples]
+        )
 
     def find(self, written: str) -> tuple[int, list[int]]:
         """Return how many parts of the path match, and the images that match that many."""
-        if (exact := _parts(written)) in self._exact:
-            return len(exact), [self._exact[exact]]
-        parts = _parts(written.casefold())
+        parts = path_parts(written)
+        if (exact := "/".join(parts)) in self._exact:
+            return len(parts), [self._exact[exact]]
         for start in range(len(parts)):
-            found = self._endings.get(parts[start:], [])
+            found = self._index.find_name("/".join(parts[start:]))
             # Another clip's 000001.jpg is not ambiguous: it is none of these.
             if found and (len(found) == 1 or start == 0):
                 return len(parts) - start, found

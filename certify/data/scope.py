@@ -21,6 +21,7 @@ MISSING = "(none)"
 # With more distinct fractional values than this, `groups` makes ranges.
 _MOST_GROUPS = 12
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_KEY_SYNONYMS = {"occlusion": "occluded", "truncation": "truncated"}
 _FLAG_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -111,6 +112,7 @@ class ObjectTable:
         if written in self.keys:
             return written
         found = [key for key in self.keys if folded(key) == folded(written)]
+        found = found or [key for key in self.keys if key == _KEY_SYNONYMS.get(folded(written))]
         if len(found) != 1:
             raise InputError(
                 f"the data has no attribute {written!r}. The keys are {listed(self.keys, 40)}. "

@@ -15,11 +15,10 @@ from certify.files import read_text
 _SEPARATORS = ",;\t|"
 _ROWS_BEFORE_HEADER = 20
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+_Row = tuple[int, dict[str, str]]
 
 
-def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[tuple[int, dict[str, str]]]:
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[_Row]:
     """Read the rows below the header, skipping titles above it and empty rows.
 
     Args:
@@ -27,7 +26,7 @@ def read_table(
         required: The columns that must exist. Case and separators in their names do not matter.
         optional: Further columns that are returned under exactly these names, if they exist.
 
-    Yields:
+    Returns:
         The line number of each row, and its cells by column name.
 
     Raises:
@@ -36,28 +35,44 @@ def read_table(
     text = read_text(path)
     separator, skipped = _find_header(path, text, required)
     known = {folded(name): name for name in (*required, *optional)}
+    rows = islice(_rows(path, text, separator), skipped, None)
+    header = [known.get(folded(cell), cell) for cell in next(rows)[1]]
+    for name, count in Counter(map(folded, filter(None, header))).items():
+        if count > 1:
+            raise InputError(f"{path}: there are {count} columns named {name!r}")
+    return _named_cells(path, rows, header)
+
+
+def read_headless_table(path: Path, header: Sequence[str]) -> Iterator[_Row]:
+    """Like `read_table`, for a comma-separated file whose columns are known and not named."""
+    return _named_cells(path, _rows(path, read_text(path), ","), header)
+
+
+def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        header = [
-            known.get(folded(cell), cell.strip()) for cell in next(islice(rows, skipped, None))
-        ]
-        for name, count in Counter(map(folded, filter(None, header))).items():
-            if count > 1:
-                raise csv.Error(f"there are {count} columns named {name!r}")
         for row in rows:
             cells = [cell.strip() for cell in row]
-            if any(cells[len(header) :]):
-                raise csv.Error(
-                    f"the row has {len(cells)} cells, but the header has {len(header)}. "
-                    f"Put a value that contains {separator!r} in double quotes"
-                )
             if separator == ";":  # Spreadsheets use it where the decimal mark is a comma.
                 cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
-            if any(cells):
-                pairs = zip_longest(header, cells, fillvalue="")
-                yield rows.line_num, {name: cell for name, cell in pairs if name}
+            yield rows.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {rows.line_num}: {error}") from error
+
+
+def _named_cells(
+    path: Path, rows: Iterator[tuple[int, list[str]]], header: Sequence[str]
+) -> Iterator[_Row]:
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: the row has {len(cells)} cells, but there are "
+                f"{len(header)} columns. Put a value that contains the separator in double quotes"
+            )
+        if any(cells):
+            named = dict(zip_longest(header, cells, fillvalue=""))
+            named.pop("", None)
+            yield line, named
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int]:

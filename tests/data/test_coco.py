@@ -49,7 +49,7 @@ def test_faults_are_named(changes, cause, tmp_path):
         read_dataset(edited(tmp_path, **changes))
 
 
-@pytest.mark.parametrize("section", ["images", "annotations", "categories"])
+@pytest.mark.parametrize("section", ["images", "categories"])
 def test_duplicate_ids(section, tmp_path):
     document = coco_document()
     document[section] *= 2

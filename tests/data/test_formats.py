@@ -14,6 +14,11 @@ from tests.support.labelled import CAT, FORMATS, labels_of, picture, plain, writ
 from tests.support.shared import shared
 
 
+def the_image(root):
+    (image,) = [path for path in root.rglob("*") if path.suffix.lower() in (".jpg", ".png")]
+    return image
+
+
 @pytest.mark.parametrize(
     ("path", "split", "images", "objects", "ignored"),
     [
@@ -28,6 +33,8 @@ from tests.support.shared import shared
         ("exports/voc2012", None, 12, 27, 4),
         ("exports/roboflow-yolo", None, 5, 5, 0),
         ("exports/roboflow-coco", "val", 5, 31, 0),
+        ("coco-train", None, 426, 3819, 0),
+        ("mot", None, 120, 1031, 671),
         ("bdd", None, 200, 3644, 0),
         ("exports/kitti", None, 3, 6, 4),
     ],
@@ -41,6 +48,17 @@ def test_real_datasets(path, split, images, objects, ignored, cli):
         objects,
     )
     assert ignored in (None, read["ignored"])
+
+
+def test_the_shared_exports(cli, monkeypatch):
+    cases = sorted(shared("inputs").glob("*/expected.json"))
+    assert len(cases) >= 16
+    for case in cases:
+        expected = json.loads(case.read_text())
+        monkeypatch.chdir(case.parent)
+        outcome = cli("data", expected.pop("path"), *expected.pop("args"), "--json")
+        assert outcome.code == 0, outcome.err
+        assert expected.items() <= json.loads(outcome.out).items(), case.parent.name
 
 
 def test_roboflows_three_splits():
@@ -90,7 +108,7 @@ def test_files_as_editors_save_them(make, resave, tmp_path):
 @pytest.mark.parametrize("make", FORMATS)
 def test_pictures_kept_elsewhere(make, tmp_path, monkeypatch):
     data, _ = make(tmp_path / "data")
-    (image,) = [path for path in tmp_path.rglob("a.*") if path.suffix in (".jpg", ".png")]
+    image = the_image(tmp_path)
     picture(tmp_path / "elsewhere" / image.name)
     image.unlink()
     with pytest.raises(InputError):
@@ -127,6 +145,25 @@ def test_any_mutation_gives_a_result_or_a_message(make, tmp_path):
         write(files[which], originals[which])
 
     mutate()
+
+
+@pytest.mark.parametrize("make", labelled.PAIRED)
+@pytest.mark.parametrize("misnamed", ["b.jpg", "b (1)", "night/b"])
+def test_a_misnamed_label_file_is_an_error(make, misnamed, tmp_path):
+    data, (labels, *_) = make(tmp_path)
+    image = the_image(tmp_path)
+    picture(image.with_stem("b"))
+    for listing, line in (
+        ("train.txt", "data/obj_train_data/b.jpg"),
+        ("ImageSets/Main/val.txt", "b"),
+    ):
+        if (tmp_path / listing).exists():
+            write(tmp_path / listing, (tmp_path / listing).read_text() + line)
+    write(labels.parent / "README.txt", "Labels of the yard.")
+    assert [sample.labels_missing for sample in read_dataset(data).samples] == [False, True]
+    write(labels.parent / f"{misnamed}{labels.suffix}", labels.read_bytes())
+    with pytest.raises(InputError, match=rf"matches no image, while b\{image.suffix} has no label"):
+        read_dataset(data)
 
 
 def test_splits(tmp_path):

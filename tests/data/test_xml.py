@@ -66,9 +66,9 @@ def test_entities_are_refused(tmp_path):
     ],
 )
 def test_cvat_shapes(shape, tmp_path):
-    dataset = read_dataset(cvat(tmp_path, shape + '<tag label="indoors"/>')[0])
+    dataset = read_dataset(cvat(tmp_path, shape + '<polyline label="kerb"/>')[0])
     assert [label.box for label in dataset.samples[0].labels] == [pytest.approx(CAT.box)]
-    assert "1 <tag>" in dataset.notes[0]
+    assert "'polyline' left out" in dataset.notes[0]
 
 
 def test_a_folder_with_two_kinds_of_label_is_refused(tmp_path):

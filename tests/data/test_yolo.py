@@ -26,7 +26,7 @@ def test_keypoints_are_skipped(tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("0 .2 .5 .2 .6 .9", "6 values"),
+        ("0 .2 .5 .2 .6 .9 .9 2", "8 values"),
         ("0 20 25 20 30", "30 looks like pixels"),
         ("7 .2 .5 .2 .6", "class 7 has no name"),
         ("0 0,2 0,5 0,2 0,6", "a value is '0,2', not a number"),
@@ -78,7 +78,7 @@ def test_paths_resolve_from_the_yamls_folder(where, tmp_path, monkeypatch):
     picture(tmp_path / "working/images/val/decoy.jpg")
     monkeypatch.chdir(tmp_path / "working")
     assert labels_of(data) == [CAT]
-    assert "Images from " + str(tmp_path / "set") in read_dataset(data).notes[0]
+    assert read_dataset(data).notes == ["Images from set/images/val."]
 
 
 def test_roboflows_path_is_not_taken_for_a_neighbouring_dataset(tmp_path):
@@ -152,6 +152,6 @@ def test_darknets_data_file_names_the_splits(tmp_path):
 
 
 def test_an_image_that_cannot_be_decoded_does_not_vanish(tmp_path):
-    write(tmp_path / "images/val/b.HEIC", "heic")
-    with pytest.raises(InputError, match=r"b\.HEIC: not a readable image"):
+    write(tmp_path / "images/val/b.HEIC", b"\0\0\0\x18ftypheic" + bytes(20))
+    with pytest.raises(InputError, match=r"b\.HEIC: not a readable image: HEIC .* JPEG"):
         read_dataset(yolo(tmp_path)[0])

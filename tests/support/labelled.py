@@ -95,4 +95,74 @@ def cvat(root, shapes='<box label="cat" xtl="10" ytl="10" xbr="30" ybr="40"/>'):
     return root, [write(root / "annotations.xml", xml)]
 
 
-FORMATS = [yolo, darknet, coco, voc, kitti, cvat]
+def cvat_video(root, tracks=None, task="<name>yard</name><size>1</size>", frames=("frame_000000",)):
+    for frame in frames:
+        picture(root / f"images/{frame}.PNG")
+    tracks = tracks or f'<track id="0" label="cat">\n{cvat_step(0)}\n</track>'
+    meta = f"<meta><task>{task}<mode>interpolation</mode></task></meta>"
+    return root, [
+        write(root / "annotations.xml", f"<annotations>\n{meta}\n{tracks}\n</annotations>")
+    ]
+
+
+def cvat_step(frame, x=10, outside=0):
+    return f'<box frame="{frame}" outside="{outside}" xtl="{x}" ytl="10" xbr="{x + 20}" ybr="40"/>'
+
+
+def labelimg(root):
+    picture(root / "images/val/a.jpg")
+    return root, [
+        write(root / "labels/val/a.txt", YOLO_ROW),
+        write(root / "labels/val/classes.txt", "cat\n"),
+    ]
+
+
+def labelme(root, *shapes, **fields):
+    picture(root / "a.jpg")
+    shapes = shapes or [{"label": "cat", "shape_type": "rectangle", "points": [[30, 10], [10, 40]]}]
+    document = {"shapes": shapes, "imageWidth": 100, "imageHeight": 50} | fields
+    return root, [write(root / "a.json", json.dumps(document, indent=1))]
+
+
+def studio_result(kind="rectanglelabels", key="r1", **value):
+    value = value or {"x": 10, "y": 20, "width": 20, "height": 60, kind: ["cat"]}
+    return {
+        "id": key,
+        "from_name": kind,
+        "original_width": 100,
+        "original_height": 50,
+        "value": value,
+    }
+
+
+def label_studio(root, annotations=None, image="/data/upload/1/0a1b2c3d-a.jpg"):
+    picture(root / "images/a.jpg")
+    task = {"annotations": annotations or [{"result": [studio_result()]}], "data": {"image": image}}
+    path = write(root / "project-1.json", json.dumps([task], indent=1))
+    return path, [path]
+
+
+def box_table(
+    root, rows="filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,100,50,cat,10,10,30,40\n"
+):
+    picture(root / "valid/a.jpg")
+    return root, [write(root / "valid/_annotations.csv", rows)]
+
+
+def bdd(root, label=None, **fields):
+    picture(root / "images/100k/val/a.jpg")
+    box = {"id": "7", "category": "cat", "box2d": {"x1": 10, "y1": 10, "x2": 30, "y2": 40}}
+    frame = {"name": "a.jpg", "labels": [box | (label or {}), {"category": "lane", "poly2d": []}]}
+    path = write(root / "labels/det_20/det_val.json", json.dumps([frame | fields], indent=1))
+    return path, [path]
+
+
+def mot(root, rows="1,7,11,11,20,30,1,1,0.5\n", names="cat\n", frames=("000001",)):
+    for frame in frames:
+        picture(root / f"yard/img1/{frame}.jpg")
+    files = [write(root / "yard/gt/gt.txt", rows)]
+    return root, files + ([write(root / "yard/gt/labels.txt", names)] if names else [])
+
+
+PAIRED = [yolo, darknet, labelimg, voc, kitti, labelme]
+FORMATS = [*PAIRED, coco, cvat, cvat_video, label_studio, box_table, bdd, mot]

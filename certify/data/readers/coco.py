@@ -1,132 +1,182 @@
-"""COCO JSON, in the official, Roboflow and CVAT layouts."""
+"""COCO JSON, in the official, Roboflow, CVAT and FiftyOne layouts."""
 
 import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from certify.data.dataset import Label
-from certify.data.entries import Entry, Listing, Source, flag, number, rotated
-from certify.data.locate import children, find_images, subfolders
-from certify.errors import InputError
-from certify.files import read_json, reading
+from certify.data import fields
+from certify.data.attributes import attributes_of
+from certify.data.dataset import Attributes, Box, Label
+from certify.data.entries import Entry, Listing, Source, with_images
+from certify.data.folders import Folder, by_split, has_signature, label_files
+from certify.data.locate import ImageFinder
+from certify.data.markup import read_compact_json
+from certify.data.unread import unread_cause
+from certify.files import reading
 
+_SIGNATURE = re.compile(rb'(?s)\A\s*\{.*"(images|annotations|categories|info|licenses)"\s*:')
+_USUAL_NAME = re.compile(
+    r"(?i)_?(instances|annotations?|coco|labels|result|train|val|test)\b|.*\.coco|instances_"
+)
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+# Every other key with a plain value is an attribute.
+_NOT_ATTRIBUTES = {
+    "id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation", "keypoints",
+    "num_keypoints", "file_name", "width", "height", "license", "coco_url", "flickr_url",
+    "date_captured",
+}  # fmt: skip
+_RUN_LENGTHS = re.compile(r"[0-o]*[0-O]")
 
 
-def from_file(path: Path) -> Source:
+def from_file(path: Path) -> Source | None:
+    """Open a JSON file, unless it is recognisably in another format."""
+    if path.suffix.lower() != ".json" or (not _is_coco(path) and unread_cause(path)):
+        return None
     return Source("COCO", path, {_split_name(path): partial(_read, path)})
 
 
-def find(folder: Path) -> Source | None:
-    files = [
-        path
-        for parent in [folder, *subfolders(folder)]
-        for path in children(parent, ".json")
-        if not path.name.startswith(_OTHER_TASKS)
-        and (parent.name.lower() == "annotations" or _looks_like_coco(path))
-    ]
-    names = [_split_name(path) for path in files]
-    if len(set(names)) < len(names):
-        raise InputError(f"{folder}: give one of the COCO files {', '.join(map(str, files[:6]))}")
-    splits = {name: partial(_read, path) for name, path in zip(names, files, strict=True)}
-    return Source("COCO", folder, dict(splits)) if files else None
+def find(folder: Folder) -> Source | None:
+    """Recognise a folder that has a COCO file for each split."""
+    files = label_files(folder, ".json", lambda path: _has_usual_name(path) and _is_coco(path))
+    splits = {name: partial(_read, path) for name, path in by_split(files, _split_name).items()}
+    if splits:
+        return Source("COCO", folder.path, splits)
+    lone = [path for path in folder.files(".json") if path.name != "notes.json"]
+    return from_file(lone[0]) if len(lone) == 1 and _is_coco(lone[0]) else None
 
 
-def _looks_like_coco(path: Path) -> bool:
-    return bool(
-        re.match(
-            r"(?i)_?(instances|annotations?|coco|labels|result|train|val|test)\b|.*\.coco|instances_",
-            path.stem,
-        )
+def _is_coco(path: Path) -> bool:
+    return has_signature(path, _SIGNATURE)
+
+
+def _has_usual_name(path: Path) -> bool:
+    return not path.name.startswith(_OTHER_TASKS) and (
+        path.parent.name.lower() == "annotations" or bool(_USUAL_NAME.match(path.stem))
     )
 
 
 def _split_name(path: Path) -> str:
     if re.fullmatch(r"(?i)_?(annotations?|instances|labels|coco|result)(\.coco)?", path.stem):
-        return path.absolute().parent.name
+        return Folder(path.parent).name
     return path.stem.removeprefix("instances_")
 
 
-def _read(path: Path, images: Path | None) -> Listing:
-    document = read_json(path)
+def _read(path: Path, finder: ImageFinder) -> Listing:
+    document = read_compact_json(path, _without_mask)
     with reading(path):
-        if not isinstance(document, dict):
+        if not isinstance(document, dict) or "annotations" not in document:
             raise ValueError("not COCO labels: expected images, annotations and categories")
         categories = {
-            key: _text(row, "name") for key, row in _by_id(document, "categories").items()
+            key: fields.text(row.get("name"), f"the name of category {key}")
+            for key, row in _by_id(document.get("categories"), "categories").items()
         }
-        records = _by_id(document, "images")
-        labels: dict[str, list[Label]] = {key: [] for key in records}
-        _by_id(document, "annotations", optional=True)
-        for position, row in enumerate(document["annotations"]):
+        videos = _by_id(document.get("videos") or [], "videos")
+        images = _by_id(document.pop("images", None), "images")
+        labels: dict[str, list[Label]] = {key: [] for key in images}
+        rows = fields.records(document["annotations"], "annotations")
+        rows.reverse()
+        for position in range(len(rows)):
+            row = rows.pop()  # This frees each row as its label is made.
             try:
-                image, label = _annotation(row, categories)
-                if image not in labels:
+                if (image := fields.text(row.get("image_id"), "image_id")) not in labels:
                     raise ValueError(f"image_id {image} is not among the images")
+                labels[image].append(_label(row, categories))
             except ValueError as error:
                 raise ValueError(f"annotation {row.get('id', position)}: {error}") from error
-            labels[image].append(label)
-        written = [_text(row, "file_name") for row in records.values()]
-        sizes = [_size(row) for row in records.values()]
-    files = find_images(written, [images] if images else _picture_folders(path), path)
-    entries = [
-        Entry(file, found, path, size)
-        for file, found, size in zip(files, labels.values(), sizes, strict=True)
-    ]
-    return Listing(list(dict.fromkeys(categories.values())), entries)
+        entries = [_entry(row, labels[key], videos, path) for key, row in images.items()]
+    return Listing(with_images(entries, finder), list(categories.values()))
 
 
-def _picture_folders(path: Path) -> list[Path]:
-    here, split = path.parent, _split_name(path)
-    above = here.parent if here.name not in ("", "..") else here / ".."
-    for_split = [root / name for root in (here, above) for name in (split, f"images/{split}")]
-    general = [
-        root / name for root in (here, above) for name in ("", "images", "data", "JPEGImages")
-    ]
-    return [here, *for_split, *general] if split == here.name else [*for_split, *general]
+def _without_mask(row: dict[str, Any]) -> dict[str, Any]:
+    if "segmentation" in row and _has_box(row):
+        del row["segmentation"]
+    return row
 
 
-def _by_id(
-    document: dict[str, Any], section: str, optional: bool = False
-) -> dict[str, dict[str, Any]]:
-    rows = document.get(section)
-    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise ValueError(f"not COCO labels: {section!r} must be a list of objects")
+def _has_box(row: dict[str, Any]) -> bool:
+    return row.get("bbox") not in (None, [], [0, 0, 0, 0])
+
+
+def _by_id(rows: object, section: str) -> dict[str, dict[str, Any]]:
+    if rows is None:
+        raise ValueError(f"not COCO labels: there are no {section!r}")
     by_id = {}
-    for row in rows:
-        if optional and row.get("id") is None:
-            continue
-        if (key := _text(row, "id")) in by_id:
+    for row in fields.records(rows, repr(section)):
+        if (key := fields.text(row.get("id"), f"an id in {section!r}")) in by_id:
             raise ValueError(f"two {section} have the id {key}")
         by_id[key] = row
     return by_id
 
 
-def _text(row: dict[str, Any], key: str) -> str:
-    value = row.get(key)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if not isinstance(value, str | int | float) or not (text := str(value).strip()):
-        raise ValueError(f"no {key} in {str(row)[:80]}")
-    return text.encode().decode()  # refuses half of a surrogate pair, which no report could hold
+def _entry(
+    row: dict[str, Any], labels: list[Label], videos: dict[str, dict[str, Any]], path: Path
+) -> Entry:
+    name = fields.text(row.get("file_name"), f"the file_name of image {row['id']}")
+    size = fields.size(row.get("width"), row.get("height"))
+    entry = Entry(name, labels, path, size, attributes=_attributes(row, "image"))
+    if row.get("video_id") not in (None, "", -1):
+        video = fields.text(row["video_id"], "video_id")
+        entry.clip = fields.text(videos.get(video, {}).get("name") or video, "a video's name")
+        frame = row.get("frame_id", row.get("frame_index"))
+        entry.frame = frame if isinstance(frame, int) else None
+    return entry
 
 
-def _size(row: dict[str, Any]) -> tuple[float, float]:
-    width, height = (
-        number(row.get(side) or 0, f"{side} of image {row['id']}") for side in ("width", "height")
-    )
-    return width, height
+def _attributes(row: dict[str, Any], owner: str) -> Attributes:
+    pairs = [pair for pair in row.items() if pair[0] not in _NOT_ATTRIBUTES]
+    for _, nested in list(pairs):  # such as CVAT's `attributes` and Roboflow's `extra`
+        if isinstance(nested, dict):
+            pairs += [pair for pair in nested.items() if pair[0] not in ("rotation", "keyframe")]
+    return attributes_of(pairs, owner)
 
 
-def _annotation(row: dict[str, Any], categories: dict[str, str]) -> tuple[str, Label]:
-    if (category := _text(row, "category_id")) not in categories:
+def _label(row: dict[str, Any], categories: dict[str, str]) -> Label:
+    if (category := fields.text(row.get("category_id"), "category_id")) not in categories:
         raise ValueError(f"category_id {category} is not among the categories")
-    if not isinstance(bbox := row.get("bbox"), list) or len(bbox) != 4:
-        raise ValueError("bbox must be [x, y, width, height]")
-    x, y, width, height = (number(value, "a bbox value") for value in bbox)
-    box = (x, y, x + width, y + height)
-    if isinstance(attributes := row.get("attributes"), dict):
-        box = rotated(box, number(attributes.get("rotation", 0), "rotation"))
-    crowd = flag(row.get("iscrowd"), "iscrowd")
-    return _text(row, "image_id"), Label(categories[category], box, "region" if crowd else "object")
+    if row.get("segmentation"):
+        box = _mask_box(row["segmentation"])
+    elif isinstance(bbox := row.get("bbox"), list) and len(bbox) == 4:
+        x, y, width, height = fields.numbers(bbox, "a bbox value")
+        box = (x, y, x + width, y + height)
+        if isinstance(attributes := row.get("attributes"), dict):
+            box = fields.rotated(box, fields.number(attributes.get("rotation", 0), "rotation"))
+    else:
+        raise ValueError("it needs a bbox of [x, y, width, height], or a segmentation")
+    return Label(
+        categories[category],
+        box,
+        "region" if fields.flag(row.get("iscrowd"), "iscrowd") else "object",
+        fields.identifier(row.get("id")),
+        _attributes(row, "object"),
+    )
+
+
+def _mask_box(segmentation: object) -> Box:
+    if isinstance(segmentation, dict):
+        return _run_length_box(segmentation.get("size"), segmentation.get("counts"))
+    if not isinstance(segmentation, list):
+        raise ValueError("the segmentation must be a list of polygons, or a run-length mask")
+    polygons = segmentation if all(isinstance(p, list) for p in segmentation) else [segmentation]
+    boxes = [fields.enclosing(fields.numbers(p, "a polygon's coordinate")) for p in polygons]
+    return fields.enclosing([side for box in boxes for side in box])
+
+
+def _run_length_box(size: object, counts: object) -> Box:
+    from pycocotools import mask
+
+    def are_counts(values: object, least: int) -> bool:
+        return isinstance(values, list) and all(
+            type(v) is int and least <= v < 2**31 for v in values
+        )
+
+    # pycocotools does not check its input, and crashes on some.
+    is_text = isinstance(counts, str) and _RUN_LENGTHS.fullmatch(counts)
+    if not (are_counts(size, 1) and (is_text or are_counts(counts, 0))):
+        raise ValueError("a run-length mask needs a size of [height, width], and counts")
+    encoded: Any = {"size": size, "counts": counts}
+    height, width = encoded["size"]
+    x, y, width, height = mask.toBbox(
+        encoded if is_text else mask.frPyObjects(encoded, height, width)
+    ).tolist()
+    return x, y, x + width, y + height

@@ -1,71 +1,110 @@
-"""Darknet exports (`obj.names`, `train.txt`) and LabelImg's YOLO folders (`classes.txt`)."""
+"""YOLO labels without a YAML file: Darknet's `obj.names`, or the `classes.txt` of LabelImg."""
 
 from functools import partial
 from pathlib import Path
 
+from certify.data import fields
 from certify.data.entries import Listing, Source
-from certify.data.images import is_image
-from certify.data.locate import as_path, children, read_lines, subfolders
-from certify.data.readers.yolo_labels import images_of, read_labels
+from certify.data.folders import Folder, has_signature, label_folders, parent_of, split_kind
+from certify.data.locate import USE_IMAGES, ImageFinder, tried
+from certify.data.names import path_parts
+from certify.data.paired import Pairing
+from certify.data.readers.yolo_folders import Part, listed_parts, read_parts
+from certify.data.readers.yolo_labels import SIGNATURE, YoloRows
 from certify.errors import InputError
 from certify.files import read_text
 
-_LISTS = ("train", "val", "valid", "validation", "test")
+_NAME_FILES = (".names", "_darknet.labels", "classes.txt")
 
 
-def find(folder: Path) -> Source | None:
-    if not (names := _names_file(folder)):
-        # Roboflow puts a names file in each split's folder.
-        parts = {part: found for part in subfolders(folder) if (found := _names_file(part))}
-        splits = {p.name: partial(_read, n, p, folder) for p, n in parts.items() if _has_images(p)}
-        if not splits and (names := parts.get(folder / "labels")):
-            return Source("Darknet", folder, {"": partial(_read, names, folder, folder)})
-        return Source("Darknet", folder, dict(splits)) if splits else None
-    parts_listed = _lists(folder) or _split_folders(folder) or {"": folder}
-    return Source(
-        "Darknet", folder, {s: partial(_read, names, p, folder) for s, p in parts_listed.items()}
+def from_file(path: Path) -> Source | None:
+    """Open the dataset that a `.data` file or a list of class names belongs to."""
+    return find(Folder(path.parent)) if path.name.endswith((".data", *_NAME_FILES)) else None
+
+
+def find(folder: Folder) -> Source | None:
+    """Recognise a folder of YOLO labels with a list of class names in it or among the labels."""
+    names = _names_file(folder)
+    folders = label_folders(folder, lambda part: part.holds(".txt", SIGNATURE))
+    if names and (lists := _lists(folder)):
+        listed = {split: partial(_read_listed, names, path) for split, path in lists.items()}
+        return Source("Darknet", folder.path, listed)
+    if names and not folders:
+        folders = {"": folder}
+    splits = {}
+    for split, labels in folders.items():
+        # LabelImg and Roboflow put a list of names in each split, and their orders may differ.
+        above = Folder(parent_of(labels.path))
+        inner = labels.subfolders if len(folders) > 1 and not split else []
+        if own := _names_file(labels) or names or _names_file(above) or _shared_names(inner):
+            splits[split] = partial(_read_folder, own, labels.path)
+    return Source("Darknet", folder.path, splits) if splits else None
+
+
+def _shared_names(parts: list[Folder]) -> Path | None:
+    files = [_names_file(part) for part in parts]
+    return (
+        files[0] if files and all(files) and len({read_text(f) for f in files if f}) == 1 else None
     )
 
 
-def _lists(folder: Path) -> dict[str, Path]:
-    """The image lists that a .data file names, and those with the usual names."""
-    named = {path.stem: path for path in children(folder, ".txt") if path.stem.lower() in _LISTS}
-    for settings in children(folder, ".data"):
-        for key, _, value in (line.partition("=") for line in read_lines(settings)):
-            if (split := key.strip()) in _LISTS:
-                path = folder / as_path(value).name
-                if split == "valid":  # one validation split, however its file is named
+def _lists(folder: Folder) -> dict[str, Path]:
+    """Return the image lists that a .data file names, and those with the usual names."""
+    named = {
+        path.stem: path
+        for path in folder.files(".txt")
+        if path.stem.isalpha() and split_kind(path.stem)
+    }
+    for settings in folder.files(".data"):
+        for key, _, value in (line.partition("=") for line in fields.read_lines(settings)):
+            if split_kind(split := key.strip()):
+                if split == "valid":  # There is one validation split, however its file is named.
                     named.pop("val", None)
-                named[split] = path
-    return {name: path for name, path in named.items() if not path.is_file() or read_lines(path)}
+                named[split] = folder.path.joinpath(*path_parts(value)[-1:])
+    return {
+        name: path
+        for name, path in named.items()
+        if not path.is_file() or (fields.read_lines(path) and not has_signature(path, SIGNATURE))
+    }
 
 
-def _split_folders(folder: Path) -> dict[str, Path]:
-    parents = [parent for parent in (folder, folder / "images") if parent.is_dir()]
-    return {p.name: p for parent in parents for p in subfolders(parent) if p.name.lower() in _LISTS}
+def _names_file(folder: Folder) -> Path | None:
+    for ending in _NAME_FILES:
+        files = list(folder.files(ending))
+        if len(files) > 1:
+            raise InputError(
+                f"{folder.path}: two lists of class names, {files[0].name} and {files[1].name}"
+            )
+        if files:
+            return files[0]
+    return None
 
 
-def _has_images(folder: Path) -> bool:
-    return any(is_image(path.name) for path in children(folder))
-
-
-def _names_file(folder: Path) -> Path | None:
-    files = (
-        children(folder, ".names")
-        or children(folder, "_darknet.labels")
-        or children(folder, "classes.txt")
-    )
-    if len(files) > 1:
-        raise InputError(f"{folder}: two lists of class names, {files[0].name} and {files[1].name}")
-    return files[0] if files else None
-
-
-def _read(names_file: Path, listed: Path, root: Path, images: Path | None) -> Listing:
+def _rows(names_file: Path) -> YoloRows:
     names = [line.strip() for line in read_text(names_file).rstrip().splitlines()]
     if "" in names:
         raise InputError(
             f"{names_file}, line {names.index('') + 1}: a blank line makes the class ids ambiguous"
         )
-    files = images_of(images if images and listed.is_dir() else listed, [root], images)
-    home = listed if listed.is_dir() else root / f"obj_{listed.stem}_data"
-    return read_labels(files, dict(enumerate(names)), folder=home if images else None)
+    return YoloRows(dict(enumerate(names)))
+
+
+def _read_listed(names_file: Path, image_list: Path, finder: ImageFinder) -> Listing:
+    root = image_list.parent
+    places = [
+        root / f"obj_{image_list.stem}_data",
+        root / "labels" / finder.split,
+        root / "labels",
+        root,
+    ]
+    return read_parts(listed_parts(image_list, [root], places, finder), _rows(names_file))
+
+
+def _read_folder(names_file: Path, labels: Path, finder: ImageFinder) -> Listing:
+    rows, folders = _rows(names_file), finder.near(labels)
+    pairing = Pairing.first(((folder, labels) for folder in folders), rows.files)
+    if pairing is None:
+        raise InputError(
+            f"{labels}: found no images with label files; tried {tried(folders)}. {USE_IMAGES}"
+        )
+    return read_parts([Part(pairing.images, [labels])], rows)

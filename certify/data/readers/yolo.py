@@ -1,19 +1,28 @@
 """An Ultralytics `data.yaml`. Its `download:` field is never run."""
 
+import os
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from certify.data.attributes import valid_text
 from certify.data.entries import Listing, Source
-from certify.data.locate import as_path, children, first_existing
-from certify.data.readers.yolo_labels import images_of, read_labels
+from certify.data.folders import Folder, is_structural, parent_of
+from certify.data.locate import USE_IMAGES, ImageFinder, ImageFolder, shown
+from certify.data.names import path_parts
+from certify.data.readers.yolo_folders import Part, beside, listed_parts, read_parts, where_written
+from certify.data.readers.yolo_labels import YoloRows
 from certify.errors import InputError
 from certify.files import read_text, read_yaml, reading
 
-_SPLITS = ("train", "val", "valid", "validation", "test", "minival")
+_SPLITS = ("train", "val", "valid", "validation", "test", "minival", "default")
 
 
-def from_file(path: Path) -> Source:
+def from_file(path: Path) -> Source | None:
+    """Open a dataset's YAML file."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return None
     document = read_yaml(path)
     if not isinstance(document, dict) or not (
         splits := [s for s in document if s.lower() in _SPLITS and document[s]]
@@ -22,68 +31,106 @@ def from_file(path: Path) -> Source:
     return Source("YOLO", path, {split: partial(_read, path, document, split) for split in splits})
 
 
-def find(folder: Path) -> Source | None:
-    files = children(folder, ".yaml") + children(folder, ".yml")
+def find(folder: Folder) -> Source | None:
+    """Recognise a folder that has a dataset's YAML file."""
+    files = [*folder.files(".yaml"), *folder.files(".yml")]
     usual = [path for path in files if path.stem in ("data", "dataset")]
     files = usual or [path for path in files if "names:" in read_text(path)]
     if len(files) > 1:
-        raise InputError(f"{folder}: give one of {', '.join(map(str, files))}")
+        raise InputError(f"{folder.path}: give one of {', '.join(map(str, files))}")
     return from_file(files[0]) if files else None
 
 
-def _read(path: Path, document: dict[str, Any], split: str, images: Path | None) -> Listing:
+def _read(path: Path, document: dict[str, Any], split: str, finder: ImageFinder) -> Listing:
     with reading(path):
         names = _names(document)
         written = document[split] if isinstance(document[split], list) else [document[split]]
         if not all(isinstance(entry, str) for entry in [*written, document.get("path") or ""]):
             raise ValueError(f"path and {split} must be paths, or {split} a list of them")
-    roots = _roots(path.parent, document.get("path"))
-    files: list[Path] = []
-    used = []
+    paths = _Paths(path, document)
+    parts: list[Part] = []
     for entry in written:
-        candidates = _candidates(as_path(entry), roots, "roboflow" in document)
-        if images and not entry.lower().endswith(".txt"):
-            candidates = [
-                *(images.joinpath(*as_path(entry).parts[start:]) for start in (-2, -1)),
-                images,
-            ]
-        used.append(first_existing(candidates, f"{path}: cannot find the {split} images {entry!r}"))
-        files += images_of(used[-1], roots, images)
-    # Pictures kept elsewhere leave their labels where the YAML would have them.
-    home = Path(
-        *(
-            "labels" if part == "images" else part
-            for part in as_path(written[0]).parts
-            if part != ".."
-        )
-    )
-    listing = read_labels(
-        files, names, bool(document.get("kpt_shape")), path.parent / home if images else None
-    )
-    listing.notes.append(f"Images from {', '.join(map(str, used))}.")
+        if entry.lower().endswith(".txt"):
+            parts += listed_parts(paths.resolve(entry, split), paths.roots, [], finder)
+        elif finder.given:
+            parts.append(_part_elsewhere(path_parts(entry), paths.roots, finder))
+        else:
+            folder = paths.resolve(entry, split)
+            parts.append(Part(ImageFolder(folder), beside(folder)))
+    listing = read_parts(parts, YoloRows(names, bool(document.get("kpt_shape"))))
+    used = list(dict.fromkeys(shown(part.folder.path) for part in parts))
+    more = f" and {len(used) - 5} more folders" if len(used) > 5 else ""
+    listing.notes.append(f"Images from {', '.join(used[:5])}{more}.")
     return listing
 
 
-def _roots(folder: Path, written: str | None) -> list[Path]:
-    if not written:
-        return [folder]
-    root = as_path(written)
-    return [folder / root, folder, folder / root.name, folder / "datasets" / root.name]
+def _part_elsewhere(entry: list[str], roots: list[Path], finder: ImageFinder) -> Part:
+    """Take the images from `--images`, and the labels from where the YAML would have them."""
+    entry = [part for part in entry if part != ".."]
+    name = next((part for part in reversed(entry) if not is_structural(part)), finder.split)
+    folders = finder.within(name).near(roots[0])
+    folder = next((folder for folder in folders if folder.names), folders[-1])
+    return Part(folder, [*where_written(entry, roots), *beside(folder.path)])
 
 
-def _candidates(entry: Path, roots: list[Path], roboflow: bool) -> list[Path]:
-    as_written = [root / entry for root in roots]
-    # Roboflow writes ../valid/images for ./valid/images, and other machines' paths end like ours.
-    # A lone `images` is too short to say which split it is.
-    foreign = entry.parts[:1] == ("..",) or bool(PureWindowsPath(entry).anchor)
-    tails = [entry.parts[start:] for start in range(1, len(entry.parts)) if foreign]
-    tails = [tail for tail in tails if tail != ("images",) or entry.parts[0] == ".."]
-    shortened = [root.joinpath(*tail) for tail in tails for root in roots]
-    return (
-        shortened[: len(roots)] + as_written + shortened
-        if roboflow and entry.parts[:1] == ("..",)
-        else as_written + shortened
-    )
+class _Paths:
+    """Resolves the paths in a YAML file, which were often written on another machine."""
+
+    def __init__(self, yaml: Path, document: dict[str, Any]) -> None:
+        self._yaml, self._is_roboflow = yaml, "roboflow" in document
+        home, root = yaml.parent, _as_path(document.get("path") or ".")
+        self._own_roots = [home / root, home, home / root.name, home / "datasets" / root.name]
+        # Ultralytics resolves `path` from the working folder.
+        self._working_root, self._is_named = Path.cwd() / root, root != Path()
+        project_roots = [parent_of(home) / root] if self._is_named else []
+        self.roots = list(dict.fromkeys([*self._own_roots, self._working_root, *project_roots]))
+
+    def resolve(self, written: str, split: str) -> Path:
+        """Return the folder or list that `written` means, or raise InputError."""
+        entry = _as_path(written)
+        own = self._candidates(entry)
+        others = [root / entry for root in self.roots if root not in self._own_roots]
+        found, working = _first_existing(own), self._working_root / entry
+        if found and self._is_named and os.path.exists(working) and not found.samefile(working):
+            raise InputError(
+                f"{self._yaml}: the {split} images could be {os.path.abspath(found)} (from the "
+                f"YAML's folder) or {os.path.abspath(working)} (from the working folder). "
+                "Make `path:` absolute"
+            )
+        if found := found or _first_existing(others):
+            return found
+        tried = ", ".join(dict.fromkeys(map(str, own + others)))
+        raise InputError(
+            f"{self._yaml}: cannot find the {split} images {written!r}; tried {tried}. {USE_IMAGES}"
+        )
+
+    def _candidates(self, entry: Path) -> list[Path]:
+        as_written = [root / entry for root in self._own_roots]
+        goes_up = entry.parts[:1] == ("..",)
+        is_foreign = goes_up or self._is_roboflow or bool(PureWindowsPath(entry).anchor)
+        home = Path(os.path.abspath(self._yaml)).parent.parts
+        # Roboflow writes ../valid/images or Yard-1/valid/images for ./valid/images, and other
+        # machines' paths end like ours. A lone `images` does not say which split it is.
+        tails = [
+            entry.parts[start:]
+            for start in range(1, len(entry.parts))
+            if (is_foreign or entry.parts[start - 1] == home[-1])
+            and (
+                entry.parts[start:] != ("images",) or goes_up or entry.parts[start - 1] == home[-1]
+            )
+        ]
+        shortened = [root.joinpath(*tail) for tail in tails for root in self._own_roots]
+        if self._is_roboflow and goes_up:
+            return shortened[: len(self._own_roots)] + as_written + shortened
+        return as_written + shortened
+
+
+def _as_path(written: str) -> Path:
+    return Path(os.path.expanduser(written.strip().replace("\\", "/")))
+
+
+def _first_existing(paths: Iterable[Path]) -> Path | None:
+    return next(filter(os.path.exists, paths), None)
 
 
 def _names(document: dict[str, Any]) -> dict[int, str]:
@@ -98,5 +145,5 @@ def _names(document: dict[str, Any]) -> dict[int, str]:
             raise ValueError(f"names: {key!r} is not a class id, or is given twice")
         if not isinstance(name, str | None):
             raise ValueError(f"names: class {key} has no plain name")
-        names[int(key)] = "null" if name is None else name.strip().encode().decode()
+        names[int(key)] = "null" if name is None else valid_text(name)
     return dict(sorted(names.items()))
