@@ -11,6 +11,10 @@ from certify.data.dataset import NO_ATTRIBUTES, Attributes, Value
 
 SIZE_KEYS = ("height", "width", "area")
 BUILT_IN_KEYS = ("class", *SIZE_KEYS, "clip")
+TRACKS_WITHOUT_CLIPS = (
+    "The objects have track ids, but the labels do not say which video each image is from. "
+    "Give a clip column with --metadata, or the frames count as independent."
+)
 # With a leading zero or very many digits, it is an identifier and stays text.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _FLAGS = {"true": True, "false": False}
@@ -36,6 +40,13 @@ def attributes_of(pairs: Iterable[tuple[str, object]], owner: str = "object") ->
 def shared_attributes(*pairs: tuple[str, str | float | None]) -> Attributes:
     """Like `attributes_of`, but objects with the same attributes share them, to save memory."""
     return attributes_of(pairs)
+
+
+def with_track(attributes: Attributes, clip: str | None) -> Attributes:
+    """Add `track`, which unlike `track_id` does not repeat from one clip to the next."""
+    if (key := attributes.get("track_id")) is None:
+        return attributes
+    return attributes | {"track": key if clip is None else sys.intern(f"{clip}/{as_text(key)}")}
 
 
 def as_value(written: object) -> Value | None:

@@ -56,8 +56,9 @@ class Folder:
         return [part for name in names for part in self.subfolders if part.name.lower() == name]
 
     def holds(self, suffix: str, signature: re.Pattern[bytes]) -> bool:
-        """Return whether one of the first files with this suffix has the signature."""
-        sampled = islice(self.files(suffix), _FILES_SAMPLED)
+        """Return whether one of the first non-empty files with this suffix has the signature."""
+        filled = (path for path in self.files(suffix) if os.path.getsize(path) > len("\r\n"))
+        sampled = islice(filled, _FILES_SAMPLED)
         return any(has_signature(path, signature) for path in sampled)
 
     @property
@@ -93,6 +94,16 @@ def parent_of(path: Path) -> Path:
     return path.parent if path.name not in ("", "..") else path / ".."
 
 
+def other_splits(folder: Path) -> list[Path]:
+    """Return the like folders of the other splits: `val/labels` gives `train/labels`."""
+    folder = Path(os.path.abspath(folder))
+    for split, below in ((folder, ""), (folder.parent, folder.name)):
+        if split_kind(split.name) and (not below or is_structural(below)):
+            siblings = subfolders(split.parent)
+            return [path / below for path in siblings if split_kind(path.name) and path != split]
+    return []
+
+
 def counterparts(folder: Path, own: tuple[str, ...], other: tuple[str, ...]) -> list[Path]:
     """Swap the last part of a path that is in `own` for each existing folder in `other`.
 
@@ -126,6 +137,8 @@ def label_folders(root: Folder, holds: Callable[[Folder], bool]) -> dict[str, Fo
         return {"": whole}
     for parent in [*root.named(*LABEL_FOLDERS), root, *root.named(*IMAGE_FOLDERS)]:
         if splits := {part.name: found for part in parent.subfolders if (found := labels_in(part))}:
+            if len(splits) == 1 and is_structural(name := next(iter(splits))):
+                return {"": splits[name]}
             # Folders such as camera1 and camera2 are parts of one set.
             are_parts = len(splits) > 1 and all(
                 found.name == name and not _SPLIT_WORD.search(name)

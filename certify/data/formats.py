@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from certify.data.attributes import TRACKS_WITHOUT_CLIPS
 from certify.data.dataset import Dataset
 from certify.data.entries import Source
 from certify.data.folders import Folder
@@ -32,20 +33,14 @@ from certify.files import reading
 AnyPath = str | os.PathLike[str]
 
 # A reader's `from_file` and `find` return None for what is not in its format. The first wins.
-_FILE_READERS = (yolo, bdd, label_studio, coco, cvat, darknet, mot, box_table)
+_FILE_READERS = (
+    yolo.from_file, bdd.from_file, label_studio.from_file, coco.from_file, cvat.from_file,
+    darknet.from_file, mot.from_file, box_table.from_file,
+)  # fmt: skip
 _FOLDER_READERS = (
-    yolo,
-    coco,
-    cvat,
-    kitti,
-    voc,
-    darknet,
-    mot,
-    bdd,
-    labelme,
-    label_studio,
-    box_table,
-)
+    yolo.find, coco.find, cvat.find, kitti.find, voc.find, darknet.find, mot.find, bdd.find,
+    labelme.find, label_studio.find, box_table.find,
+)  # fmt: skip
 _VALIDATION = re.compile(r"(?i)val(id(ation)?)?\d*")
 
 
@@ -95,10 +90,7 @@ def read_dataset(
             f"labels were sought in files such as {example}"
         )
     if not any(sample.clip for sample in samples) and any("track" in x.attributes for x in labels):
-        notes.append(
-            "The objects have track ids, but the labels do not say which video each image is "
-            "from. Give a clip column with --metadata, or the frames count as independent."
-        )
+        notes.append(TRACKS_WITHOUT_CLIPS)
     named = {x.name for x in labels if x.name and (x.kind == "object" or not listing.declared)}
     classes = list(dict.fromkeys([*listing.declared, *sorted(named)]))
     return Dataset(source.format, str(source.path), chosen or None, classes, samples, notes)
@@ -119,7 +111,6 @@ def _without_garbage_collection() -> Iterator[None]:
 def _recognise(path: Path) -> Source:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    sources: Iterator[Source | None]
     if path.is_dir():
         folder = Folder(path)
         # An unpacked archive often has one folder around the dataset (VOCdevkit/VOC2007).
@@ -127,9 +118,9 @@ def _recognise(path: Path) -> Source:
             if folder.subfolders[0].path.is_symlink():
                 break
             folder = folder.subfolders[0]
-        sources = (reader.find(folder) for reader in _FOLDER_READERS)
+        sources = (find(folder) for find in _FOLDER_READERS)
     else:
-        sources = (reader.from_file(path) for reader in _FILE_READERS)
+        sources = (from_file(path) for from_file in _FILE_READERS)
     for source in sources:
         if source:
             return source

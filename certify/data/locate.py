@@ -34,6 +34,7 @@ class ImageFolder:
     def __init__(self, path: Path, split: str = "", recursive: bool = True) -> None:
         self.path, self._split, self._recursive = path, split_kind(split), recursive
         self._prefix = os.path.join(os.path.abspath(path), "")
+        self._inner: dict[str, ImageFolder] = {}
 
     @cached_property
     def names(self) -> list[str]:
@@ -50,6 +51,15 @@ class ImageFolder:
     def absolute(self, name: str) -> str:
         """Return the absolute path of an image in this folder."""
         return self._prefix + name
+
+    def find(self, name: str, source: object) -> str | None:
+        """Return the image that a relative path means, however it is spelt. See `only`."""
+        inner, _, last = name.rpartition("/")
+        if self._recursive or not inner:
+            return self.only(self.index.find_name(name), source)
+        if inner not in self._inner:
+            self._inner[inner] = ImageFolder(self.path / inner, recursive=False)
+        return self._inner[inner].find(last, source)
 
     def only(self, found: list[int], source: object) -> str | None:
         """Return the image that `index` found, if any, and raise InputError if it found several."""
@@ -127,7 +137,7 @@ class ImageFinder:
             return path if os.path.isfile(path) else None
 
         def loosely(folder: ImageFolder, name: str) -> str | None:
-            return folder.only(folder.index.find_name(name), label_file)
+            return folder.find(name, label_file)
 
         depth = max((name.count("/") + name.count("\\") for name in names), default=0) + 2
         lookups: list[Callable[[ImageFolder, str], str | None]] = [exactly, loosely]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from certify.data.attributes import attributes_of
+from certify.data.attributes import TRACKS_WITHOUT_CLIPS, attributes_of, with_track
 from certify.data.dataset import Dataset, Sample
 from certify.data.names import NameIndex, path_parts
 from certify.data.tables import read_table
@@ -72,13 +72,17 @@ def with_metadata(dataset: Dataset, path: str | os.PathLike[str]) -> Dataset:
         note += f" The others, such as {absent.name}, lack its attributes."
     if unmatched:
         note += f" Rows that match no image: {len(unmatched)}, such as {unmatched[0]!r}."
-    return replace(dataset, samples=samples, notes=[*dataset.notes, note])
+    has_clips = any(sample.clip for sample in samples)
+    notes = [old for old in dataset.notes if not (has_clips and old == TRACKS_WITHOUT_CLIPS)]
+    return replace(dataset, samples=samples, notes=[*notes, note])
 
 
 def _described(sample: Sample, cells: dict[str, str]) -> Sample:
     added = attributes_of(((name, cell) for name, cell in cells.items() if name != "clip"), "image")
-    clip = cells.get("clip") or sample.clip
-    return replace(sample, attributes=sample.attributes | added, clip=clip)
+    clip, labels = cells.get("clip") or sample.clip, sample.labels
+    if clip and not sample.clip:
+        labels = [label._replace(attributes=with_track(label.attributes, clip)) for label in labels]
+    return replace(sample, labels=labels, attributes=sample.attributes | added, clip=clip)
 
 
 class _ImageNames:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from certify.data.entries import Entry, Listing, Source
 from certify.data.fields import read_lines
-from certify.data.folders import Folder, has_signature, label_folders, split_kind
+from certify.data.folders import Folder, has_signature, label_folders, other_splits
 from certify.data.images import relative_files
 from certify.data.locate import USE_IMAGES, ImageFinder, ImageFolder, tried
 from certify.data.names import path_parts
 from certify.errors import InputError
+
+_PER_CLASS_LIST = re.compile(rb"\A\s*(\S+[ \t]+-?[01][ \t]*([\r\n]|\Z)|\Z)")
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,19 @@ class Pairing:
         self.files: dict[str, str] = {}
         self.orphans: list[Path] = []
         names = relative_files(labels, self._is_label) if os.path.isdir(labels) else []
-        folder = os.path.join(labels, "")
+        folder, length = os.path.join(os.path.abspath(labels), ""), len(kind.suffix)
         unmatched = [
-            folder + name
+            name
             for name in names
-            if not self._pair(folder + name, images.index.find(name[: -len(kind.suffix)]))
+            if not self._pair(folder + name, images.index.find(name[:-length]))
         ]
-        for file in unmatched:
-            if has_signature(path := Path(file), kind.signature):
+        if unmatched and not other_splits(labels):  # All the splits may share these labels.
+            others = [ImageFolder(path).index for path in other_splits(images.path)]
+            unmatched = [n for n in unmatched if not any(o.find(n[:-length]) for o in others)]
+        for name in unmatched:
+            if has_signature(path := Path(folder + name), kind.signature):
                 stated = path_parts(kind.image_named(path))
-                if not (stated and self._pair(file, images.index.find_name(stated[-1]))):
+                if not (stated and self._pair(str(path), images.index.find_name(stated[-1]))):
                     self.orphans.append(path)
 
     @staticmethod
@@ -84,9 +89,9 @@ class Pairing:
     def all_images(self) -> list[str]:
         """List the folder's images, except those whose labels are in another split's folder."""
         images = [self.images.absolute(name) for name in self.images.names]
-        if len(images) == len(self.files) or any(map(split_kind, self.images.path.parts[-2:])):
+        if len(images) == len(self.files) or other_splits(self.images.path):
             return images
-        others = [Pairing(self.images, other, self._kind) for other in self._other_splits()]
+        others = [Pairing(self.images, path, self._kind) for path in other_splits(self.labels)]
         return [i for i in images if i in self.files or not any(i in o.files for o in others)]
 
     def entries(self, images: Sequence[str]) -> list[Entry]:
@@ -115,13 +120,6 @@ class Pairing:
         if (other := self.files.setdefault(image, file)) != file:
             raise InputError(f"{other} and {file} both label the image {image}; remove one")
         return True
-
-    def _other_splits(self) -> list[Path]:
-        for split, below in ((self.labels, ""), (self.labels.parent, self.labels.name)):
-            if split_kind(split.name):
-                siblings = Folder(split.parent).subfolders
-                return [s.path / below for s in siblings if split_kind(s.name) and s.path != split]
-        return []
 
 
 def check_orphans(entries: list[Entry], orphans: list[Path]) -> None:
@@ -186,19 +184,14 @@ def _image_sets(root: Folder) -> dict[str, Path]:
     return {}
 
 
-_PER_CLASS_LIST = re.compile(rb"\A\s*(\S+[ \t]+-?[01][ \t]*([\r\n]|\Z)|\Z)")
-
-
 def _pairing(kind: LabelFiles, labels: Path, finder: ImageFinder) -> Pairing:
     folders = finder.near(labels)
+    first = next(
+        (p for p in Folder(labels).files(kind.suffix) if has_signature(p, kind.signature)), None
+    )
     # LabelMe records where the images were, relative to the label file.
-    for first in filter(
-        lambda p: has_signature(p, kind.signature), Folder(labels).files(kind.suffix)
-    ):
-        stated = path_parts(kind.image_named(first))[:-1]
-        if stated and not finder.given:
-            folders.append(ImageFolder(labels.joinpath(*stated), recursive=False))
-        break
+    if first and not finder.given and (stated := path_parts(kind.image_named(first))[:-1]):
+        folders.append(ImageFolder(labels.joinpath(*stated), recursive=False))
     if pairing := Pairing.first(((folder, labels) for folder in folders), kind):
         return pairing
     raise InputError(
@@ -228,7 +221,7 @@ def _read_listed(
     }
     images = []
     for name in read_lines(image_set):
-        found = folder.only(folder.index.find_name("/".join(path_parts(name))), image_set)
+        found = folder.find("/".join(path_parts(name)), image_set)
         if not (image := found or by_file.get(name)):
             raise InputError(f"{image_set}: {name!r} has no image in {folder.path}. {USE_IMAGES}")
         images.append(image)

@@ -1,12 +1,11 @@
 """The checks and adjustments that the labels of every format go through."""
 
 import os
-import sys
 from collections import Counter
 from pathlib import Path
 
-from certify.data.attributes import as_text
-from certify.data.dataset import Attributes, Box, Label, Sample
+from certify.data.attributes import with_track
+from certify.data.dataset import Box, Label, Sample
 from certify.data.entries import Entry, counted_notes
 from certify.data.images import Header, check_brightness, read_header
 from certify.errors import InputError
@@ -99,17 +98,11 @@ def _labels(entry: Entry, header: Header, counts: Counter[str]) -> list[Label]:
             kind = "difficult"
             counts["Boxes with no area, counted as ignored"] += 1
         if "track_id" in attributes:
-            attributes = _with_track(attributes, entry.clip)
+            attributes = with_track(attributes, entry.clip)
         labels.append(Label(name, box, kind, key if has_ids else position, attributes))
     if repeats := len(labels) - len({label[:3] for label in labels}):
         counts["Labels with the same class and box as another, counted separately"] += repeats
     return labels
-
-
-def _with_track(attributes: Attributes, clip: str | None) -> Attributes:
-    """Add `track`, which unlike `track_id` does not repeat from one clip to the next."""
-    key = attributes["track_id"]
-    return {"track": key if clip is None else sys.intern(f"{clip}/{as_text(key)}")} | attributes
 
 
 def _is_labelled_as_stored(entry: Entry, header: Header) -> bool:

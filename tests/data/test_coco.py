@@ -76,3 +76,34 @@ def test_a_splits_own_folder_comes_first(tmp_path):
     labels.unlink()
     own = picture(tmp_path / "val2017/a.jpg")
     assert read_dataset(tmp_path, "val").samples[0].path == str(own)
+
+
+@pytest.mark.parametrize("bbox", [None, [], [0, 0, 0, 0]])
+@pytest.mark.parametrize(
+    "segmentation",
+    [
+        [[10, 10, 30, 10, 20, 20], [15, 30, 20, 30, 20, 40]],
+        [10, 10, 30, 10, 20, 40],
+        {"size": [50, 100], "counts": [510, *[30, 20] * 19, 30, 3510]},
+        {"size": [50, 100], "counts": "n?n0d00000000000000000000000000000000000000R]3"},
+    ],
+)
+def test_a_mask_gives_the_box(bbox, segmentation, tmp_path):
+    changes = {"bbox": bbox, "segmentation": segmentation}
+    assert labels_of(edited(tmp_path, annotations=changes)) == [CAT]
+
+
+def test_annotation_ids_may_repeat(tmp_path):
+    document = coco_document()
+    document["annotations"].append(document["annotations"][0] | {"bbox": [0, 0, 5, 5]})
+    labels = read_dataset(coco(tmp_path, document)[0]).samples[0].labels
+    assert [(label.id, label.box) for label in labels] == [(1, CAT.box), (2, (0, 0, 5, 5))]
+
+
+def test_ids_attributes_and_clips(tmp_path):
+    annotation = {"id": 77, "area": 600, "track_id": 2, "attributes": {"occluded": False}}
+    image = {"video_id": 0, "frame_id": 9, "license": 1, "weather": "fog"}
+    (sample,) = read_dataset(edited(tmp_path, annotations=annotation, images=image)).samples
+    assert (sample.clip, sample.frame) == ("0", 9)
+    assert sample.attributes == {"video_id": 0, "frame_id": 9, "weather": "fog"}
+    assert sample.labels[0][3:] == (77, {"track_id": 2, "track": "0/2", "occluded": False})

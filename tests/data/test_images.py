@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -5,7 +6,7 @@ from PIL import Image
 from certify import InputError
 from certify.data.formats import read_dataset
 from certify.data.images import ImageFile, read_header
-from tests.support.labelled import coco, coco_document, picture
+from tests.support.labelled import coco, coco_document, picture, yolo
 
 
 def decode(path):
@@ -91,3 +92,21 @@ def test_a_huge_image_is_refused_from_its_header(side, tmp_path):
     path.write_bytes(content)
     with pytest.raises(InputError, match=r"huge\.bmp.*100 megapixels"):
         read_header(path)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_set_of_twelve_bit_images_is_refused(suffix, channels, tmp_path):
+    data, _ = yolo(tmp_path)
+
+    def save(name, value):
+        pixels = np.full((50, 100, channels), value, np.uint16)
+        cv2.imwrite(str(tmp_path / f"images/val/{name}.{suffix}"), pixels)
+
+    save("b", 4095)
+    with pytest.raises(InputError, match=f"b.{suffix}: .* 12 bits or fewer"):
+        read_dataset(data)
+    save("c", 16383)
+    assert "14-bit" in read_dataset(data).notes[-1]
+    save("d", 60000)  # So the others are dark frames of a 16-bit camera.
+    assert "14-bit" not in read_dataset(data).notes[-1]

@@ -78,3 +78,32 @@ def test_a_folder_with_two_kinds_of_label_is_refused(tmp_path):
     write(tmp_path / "b.txt", "0 .5 .5 .2 .2")
     with pytest.raises(InputError, match=r"b\.jpg: it has YOLO labels"):
         read_dataset(tmp_path)
+
+
+def test_voc_attributes(tmp_path):
+    own = "<attributes><attribute><name>colour</name><value>red</value></attribute></attributes>"
+    flags = "<pose>Left</pose><truncated>1</truncated>"
+    data, _ = voc(
+        tmp_path, voc_xml(f"<object><name>cat</name>{flags}{PART}{VOC_BOX}{own}</object>")
+    )
+    (label,) = read_dataset(data).samples[0].labels
+    assert label.attributes == {"pose": "Left", "truncated": 1, "colour": "red"}
+
+
+def test_cvat_attributes_and_tags(tmp_path):
+    shapes = (
+        '<box label="cat" occluded="1" xtl="10" ytl="10" xbr="30" ybr="40">'
+        '<attribute name="height">tall</attribute></box><tag label="night"/></image>'
+        '<image name="b.jpg">'
+    )
+    picture(tmp_path / "images/b.jpg")
+    first, second = read_dataset(cvat(tmp_path, shapes)[0]).samples
+    assert first.labels[0].attributes == {"occluded": 1, "object_height": "tall"}
+    assert (first.attributes, second.attributes) == ({"night": True}, {"night": False})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_entities_are_refused_in_cvat_files(encoding, tmp_path):
+    xml = '<!DOCTYPE a [<!ENTITY b "cat">]><annotations>&b;</annotations>'
+    with pytest.raises(InputError, match="XML entities"):
+        read_dataset(write(tmp_path / "annotations.xml", xml.encode(encoding)))

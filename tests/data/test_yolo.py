@@ -1,3 +1,6 @@
+import json
+import re
+
 import pytest
 
 from certify import InputError
@@ -155,3 +158,54 @@ def test_an_image_that_cannot_be_decoded_does_not_vanish(tmp_path):
     write(tmp_path / "images/val/b.HEIC", b"\0\0\0\x18ftypheic" + bytes(20))
     with pytest.raises(InputError, match=r"b\.HEIC: not a readable image: HEIC .* JPEG"):
         read_dataset(yolo(tmp_path)[0])
+
+
+def test_identical_rows_are_one_object(tmp_path):
+    dataset = read_dataset(yolo(tmp_path, YOLO_ROW * 2 + "0.0 .20 .5 .2 .6\n1 .2 .5 .2 .6")[0])
+    assert plain(dataset.samples[0]) == [CAT, CAT._replace(name="dog")]
+    assert "Repeated rows dropped: 2." in dataset.notes
+
+
+TRIANGLE = "0 .1 .2 .3 .2 .2 .8"
+
+
+@pytest.mark.parametrize(
+    ("rows", "box", "attributes"),
+    [
+        ("0 .2 .5 .2 .6 7", CAT.box, {"track_id": 7, "track": 7}),
+        ("0 .2 .5 .2 .6 1\n0 .5 .5 .1 .1 .4", CAT.box, {"score": 1}),
+        (
+            "0 .2 .5 .2 .6 .9 1\n0 .5 .5 .1 .1 .8 2",
+            CAT.box,
+            {"score": 0.9, "track_id": 1, "track": 1},
+        ),
+        ("0 .2 .5 .2 .6 5 .9", CAT.box, {"score": 0.9, "track_id": 5, "track": 5}),
+        ("0 .2 .5 .2 .6 .9 -1", CAT.box, {"score": 0.9}),
+        (f"{TRIANGLE}\n0 .5 .5 .1 .1 .8 2", CAT.box, {}),
+        (f"0 .2 .5 .2 .6 .9 1\n{TRIANGLE}", (20, 25, 90, 50), {}),
+        ("0 .2 .5 .2 .6 .9 1\n0 .1 .1 .2 .1 .2 .2 .1 .2", (20, 25, 90, 50), {}),
+        ("0 .9 .9 .8 .8 .9 1", (80, 40, 90, 50), {}),  # As a box, it would leave the image.
+    ],
+)
+def test_six_and_seven_values(rows, box, attributes, tmp_path):
+    label = read_dataset(yolo(tmp_path, rows)[0]).samples[0].labels[0]
+    assert (label.box, label.attributes) == (box, attributes)
+
+
+def test_seven_values_are_decided_from_the_whole_set(tmp_path):
+    data, _ = yolo(tmp_path, "0 .2 .5 .2 .6 .9 1")
+    with pytest.raises(InputError, match=r"a\.txt: cannot tell .* triangle"):
+        read_dataset(data)
+    picture(tmp_path / "images/val/b.jpg")
+    write(tmp_path / "labels/val/b.txt", "0 .2 .5 .2 .6 .9 2")
+    assert labels_of(data) == [CAT, CAT]
+
+
+def test_metadata_gives_tracks_their_clips(cli, tmp_path):
+    data, _ = yolo(tmp_path, "0 .2 .5 .2 .6 7")
+    assert "frames count as independent" in cli("data", data, "--json").out
+    sheet = write(tmp_path / "clips.csv", "file_name,clip,site\na.jpg,yard,north")
+    read = json.loads(cli("data", data, "--metadata", sheet, "--json").out)
+    assert (read["clips"], read["attributes"]["track"]["values"]) == ({"yard": 1}, "'yard/7'")
+    assert "frames count as independent" not in str(read["notes"])
+    assert re.search(r"site +1 +'north'", cli("data", data, "--metadata", sheet).out)

@@ -29,6 +29,12 @@ def labels_of(data, **options):
     return [label for sample in read_dataset(data, **options).samples for label in plain(sample)]
 
 
+def boxes_of(data, **options):
+    """The class and the box of each label, by image."""
+    samples = read_dataset(data, **options).samples
+    return {s.name: [(x.name, *(round(v, 3) for v in x.box)) for x in s.labels] for s in samples}
+
+
 def plain(sample):
     """The sample's labels without their ids and attributes."""
     return [Label(*label[:3]) for label in sample.labels]

@@ -16,6 +16,7 @@ from certify.data.markup import read_compact_json
 from certify.files import reading
 
 _SIGNATURE = re.compile(rb'"box2d"\s*:|\A\s*\[\s*\{[^[]*"(videoName|timeofday)"\s*:')
+_ANY_LABELS = re.compile(rb'"(labels|frames|videoName|timeofday)"\s*:')
 # BDD100K's own evaluation ignores these classes, and lets them excuse a box of a related one.
 _IGNORED = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
 _FOLDER_DEPTH = 3  # as in labels/box_track_20/val
@@ -39,7 +40,8 @@ def find(folder: Folder) -> Source | None:
     for place in places:
         if place.holds(".json", _SIGNATURE):
             for path in place.files(".json"):
-                splits[split_in_name(path)].append(path)
+                if has_signature(path, _ANY_LABELS):
+                    splits[split_in_name(path)].append(path)
     readers = {name: partial(_read, files) for name, files in splits.items()}
     return Source("BDD100K", folder.path, readers) if readers else None
 

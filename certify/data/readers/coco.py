@@ -15,7 +15,9 @@ from certify.data.markup import read_compact_json
 from certify.data.unread import unread_cause
 from certify.files import reading
 
-_SIGNATURE = re.compile(rb'(?s)\A\s*\{.*"(images|annotations|categories|info|licenses)"\s*:')
+_SIGNATURE = re.compile(
+    rb'(?s)\A\s*\{(?!.*"box2d").*"(images|annotations|categories|info|licenses|videos)"\s*:'
+)
 _USUAL_NAME = re.compile(
     r"(?i)_?(instances|annotations?|coco|labels|result|train|val|test)\b|.*\.coco|instances_"
 )
@@ -134,7 +136,7 @@ def _attributes(row: dict[str, Any], owner: str) -> Attributes:
 def _label(row: dict[str, Any], categories: dict[str, str]) -> Label:
     if (category := fields.text(row.get("category_id"), "category_id")) not in categories:
         raise ValueError(f"category_id {category} is not among the categories")
-    if row.get("segmentation"):
+    if row.get("segmentation") not in (None, [], [[]]):
         box = _mask_box(row["segmentation"])
     elif isinstance(bbox := row.get("bbox"), list) and len(bbox) == 4:
         x, y, width, height = fields.numbers(bbox, "a bbox value")
@@ -158,7 +160,7 @@ def _mask_box(segmentation: object) -> Box:
     if not isinstance(segmentation, list):
         raise ValueError("the segmentation must be a list of polygons, or a run-length mask")
     polygons = segmentation if all(isinstance(p, list) for p in segmentation) else [segmentation]
-    boxes = [fields.enclosing(fields.numbers(p, "a polygon's coordinate")) for p in polygons]
+    boxes = [fields.enclosing(fields.numbers(p, "a polygon's coordinate")) for p in polygons if p]
     return fields.enclosing([side for box in boxes for side in box])
 
 

@@ -5,7 +5,17 @@ from pathlib import Path
 
 from certify.data import fields
 from certify.data.entries import Listing, Source
-from certify.data.folders import Folder, has_signature, label_folders, parent_of, split_kind
+from certify.data.folders import (
+    IMAGE_FOLDERS,
+    LABEL_FOLDERS,
+    Folder,
+    counterparts,
+    has_signature,
+    is_structural,
+    label_folders,
+    parent_of,
+    split_kind,
+)
 from certify.data.locate import USE_IMAGES, ImageFinder, tried
 from certify.data.names import path_parts
 from certify.data.paired import Pairing
@@ -31,20 +41,25 @@ def find(folder: Folder) -> Source | None:
         return Source("Darknet", folder.path, listed)
     if names and not folders:
         folders = {"": folder}
-    splits = {}
-    for split, labels in folders.items():
-        # LabelImg and Roboflow put a list of names in each split, and their orders may differ.
-        above = Folder(parent_of(labels.path))
-        inner = labels.subfolders if len(folders) > 1 and not split else []
-        if own := _names_file(labels) or names or _names_file(above) or _shared_names(inner):
-            splits[split] = partial(_read_folder, own, labels.path)
-    return Source("Darknet", folder.path, splits) if splits else None
+    # LabelImg and Roboflow put a list of names in each split, and their orders may differ.
+    own = {split: _names_near(labels) or names for split, labels in folders.items()}
+    found = list(filter(None, own.values()))
+    if not found:
+        return None
+    are_alike = len({tuple(fields.read_lines(path)) for path in found}) == 1
+    splits = {
+        split: partial(_read_folder, own[split] or (found[0] if are_alike else None), labels.path)
+        for split, labels in folders.items()
+    }
+    return Source("Darknet", folder.path, splits)
 
 
-def _shared_names(parts: list[Folder]) -> Path | None:
-    files = [_names_file(part) for part in parts]
-    return (
-        files[0] if files and all(files) and len({read_text(f) for f in files if f}) == 1 else None
+def _names_near(labels: Folder) -> Path | None:
+    places = [labels.path, *counterparts(labels.path, LABEL_FOLDERS, IMAGE_FOLDERS)]
+    if is_structural(labels.name) or is_structural(labels.path.parent.name):
+        places.append(parent_of(labels.path))
+    return _names_file(labels) or next(
+        filter(None, map(_names_file, map(Folder, places[1:]))), None
     )
 
 
@@ -100,7 +115,12 @@ def _read_listed(names_file: Path, image_list: Path, finder: ImageFinder) -> Lis
     return read_parts(listed_parts(image_list, [root], places, finder), _rows(names_file))
 
 
-def _read_folder(names_file: Path, labels: Path, finder: ImageFinder) -> Listing:
+def _read_folder(names_file: Path | None, labels: Path, finder: ImageFinder) -> Listing:
+    if names_file is None:
+        raise InputError(
+            f"{labels}: it has no classes.txt, and those of its neighbours differ. Choose a folder "
+            "with --split, or add the file"
+        )
     rows, folders = _rows(names_file), finder.near(labels)
     pairing = Pairing.first(((folder, labels) for folder in folders), rows.files)
     if pairing is None:

@@ -11,7 +11,7 @@ from certify.data.folders import Folder
 from certify.data.paired import LabelFiles, find_pairs
 
 _SIGNATURE = re.compile(
-    rb"\A\s*(?![-\d.]+\s)[^\r\n]{1,80}?([ \t]+-?[\d.][-+\d.e]*){14}[ \t]*([\r\n]|\Z)"
+    rb"\A\s*+(?![-\d.]+\s)[^\r\n]{1,80}?([ \t]+-?[\d.][-+\d.e]*){14}[ \t]*([\r\n]|\Z)"
 )
 _NUMBERS = 14  # after the class name; a score may follow them
 _NUMBER = re.compile(r"-?[\d.]+([eE][-+]?\d+)?")

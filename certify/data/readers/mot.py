@@ -109,13 +109,14 @@ def _row(row: str, names: list[str] | None) -> tuple[int, Label]:
     if class_id != -1 and class_id not in range(1, len(known) + 1):
         raise ValueError(f"class {class_id:g} has no name; list the class names in gt/labels.txt")
     name = known[0 if class_id == -1 else int(class_id) - 1]
-    attributes: Attributes = {} if track < 0 else {"track_id": fields.whole_number(track, "the id")}
+    key = None if track < 0 else fields.whole_number(track, "the id")
+    attributes: Attributes = {} if key is None else {"track_id": key}
     if visibility >= 0:
         attributes["visibility"] = visibility
     box = (x - 1, y - 1, x - 1 + width, y - 1 + height)  # Pixels count from 1.
-    label = Label(name, box, "object", attributes.get("track_id"), attributes)  # type: ignore[arg-type]
+    label = Label(name, box, "object", key, attributes)
     if folded(name) in _DISTRACTORS:
-        label = Label(None, box, "region" if name == "crowd" else "difficult", label.id)
+        label = Label(None, box, "region" if name == "crowd" else "difficult", key)
     elif not is_considered or not (names or name == "pedestrian"):
         label = label._replace(kind="difficult")
     return fields.whole_number(frame, "the frame"), label

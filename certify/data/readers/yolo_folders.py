@@ -85,7 +85,10 @@ def read_parts(parts: Sequence[Part], rows: YoloRows) -> Listing:
     paired: set[str] = set()
     for folder, places, images in parts:
         candidates = [(folder, place) for place in dict.fromkeys(places)]
-        pairing = Pairing.first(candidates, rows.files) or Pairing(*candidates[0], rows.files)
+        pairing = Pairing.first(candidates, rows.files)
+        # Unmatched files in one of the less likely places may be the labels of other images.
+        if pairing is None or not (pairing.files or pairing.labels in places[:2]):
+            pairing = Pairing(*candidates[0], rows.files)
         new = [i for i in images or pairing.all_images() if i not in entries]
         entries |= {entry.image: entry for entry in pairing.entries(new)}
         orphans.update(pairing.orphans)
