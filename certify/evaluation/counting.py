@@ -72,16 +72,18 @@ class Counted:
         """
         table = ObjectTable(self.objects, self.samples, self.image)
         groups = {key: table.groups(key) for key in map(table.key, keys)}
-        if "track" in groups and len({sample.clip for sample in self.samples}) > 1:
+        if "track" in groups:
             groups["track"] = self._split_by_clip(groups["track"])
         return groups
 
     def _split_by_clip(self, tracks: dict[str, Ints]) -> dict[str, Ints]:
-        """Each clip numbers its own tracks."""
+        """Where the clips come from a metadata file, one track id can occur in several."""
         split: dict[tuple[str, str], list[int]] = {}
         for track, rows in tracks.items():
             for row in rows.tolist():
                 split.setdefault((self.samples[self.image[row]].clip or "", track), []).append(row)
+        if len(split) == len(tracks):
+            return tracks
         in_order = sorted(split, key=lambda pair: pair[0])
         return {"/".join(filter(None, pair)): np.array(split[pair]) for pair in in_order}
 

@@ -16,6 +16,7 @@ from certify.evaluation.claim import guard_promise, state_claim
 from certify.evaluation.counting import Counted
 from certify.evaluation.failures import CAUSES, SIDES, Causes, count_failures, find_causes
 from certify.evaluation.file_names import file_name
+from certify.evaluation.garbage import collector_paused
 from certify.evaluation.intervals import pooled_interval
 from certify.evaluation.metrics import Tally
 from certify.evaluation.provenance import describe_data, describe_images, describe_origin
@@ -35,6 +36,7 @@ _SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf
 _VERDICTS: dict[int, bool | None] = {CERTIFIED: True, NO_POSITION: None}
 
 
+@collector_paused()
 def derive(
     evidence: Evidence,
     record: RunRecord,
@@ -161,11 +163,11 @@ def _guard(
 
 
 def _clean(tally: Tally, counted: Counted, samples: Ints, seconds: float) -> model.Clean:
-    true, false = np.array(tally.true_boxes), np.array(tally.false_boxes)
+    (true, false), by_iou = tally.boxes, tally.average_precisions()
     return model.Clean(
         precision=tally.precision,
         recall=share(true.sum(), len(counted.objects)),
-        ap50=tally.ap50(),
+        ap50=by_iou[0],
         true_boxes=true.sum(),
         false_boxes=false.sum(),
         precision_interval=pooled_interval(true, true + false, samples),

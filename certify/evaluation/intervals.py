@@ -30,11 +30,9 @@ def interval(hits: Ints, totals: Ints) -> tuple[float, float]:
     if not len(totals):
         return 0.0, 1.0
     share = hits.sum() / totals.sum()
-    # The data may lack a rare sample whose objects all fail, or all pass, so allow for one.
-    count = _independent_count(hits, totals, share)
-    low = betaincinv(count * share, count * (1 - share) + 1, _TAIL)
-    count = _independent_count(hits, totals, 1 - share)
-    high = betaincinv(count * share + 1, count * (1 - share), 1 - _TAIL)
+    for_low, for_high = _independent_counts(hits, totals)
+    low = betaincinv(for_low * share, for_low * (1 - share) + 1, _TAIL)
+    high = betaincinv(for_high * share + 1, for_high * (1 - share), 1 - _TAIL)
     return float(low) if share > 0 else 0.0, float(high) if share < 1 else 1.0
 
 
@@ -64,16 +62,21 @@ def paired_interval(first: Flags, second: Flags, samples: Ints) -> tuple[float, 
     return max(float(steps.mean() - down), -1.0), min(float(steps.mean() + up), 1.0)
 
 
-def _independent_count(hits: Ints, totals: Ints, unseen_deviation: float) -> float:
+def _independent_counts(hits: Ints, totals: Ints) -> tuple[float, float]:
+    """How many independent objects the samples are worth, for the lower and the upper end."""
     objects, samples = int(totals.sum()), len(totals)
     share = hits.sum() / objects
     # What the objects are worth if those of one sample always pass or fail together.
     least = objects**2 / float((totals**2).sum())
     if least == objects or (hits * objects == totals * hits.sum()).all():
-        return least  # one object per sample, or no spread to measure a correlation from
-    variance = _resampled_shares(hits, totals).var() + (unseen_deviation / samples) ** 2
+        return least, least  # one object per sample, or no spread to measure a correlation from
+    # The data may lack a rare sample whose objects all fail, or all pass, so allow for one.
+    variances = (
+        _resampled_shares(hits, totals).var() + (np.array([share, 1 - share]) / samples) ** 2
+    )
     few_samples = (stdtrit(objects - 1, _TAIL) / stdtrit(samples - 1, _TAIL)) ** 2
-    return max(float(min(share * (1 - share) / variance, objects) * few_samples), least)
+    counts = np.maximum(np.minimum(share * (1 - share) / variances, objects) * few_samples, least)
+    return float(counts[0]), float(counts[1])
 
 
 def _resampled_shares(hits: Ints, totals: Ints) -> Floats:

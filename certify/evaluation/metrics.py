@@ -1,64 +1,27 @@
-"""Clean-image matching and AP50, by COCO's rules.
+"""Results on clean images: which objects are found, precision, recall and average precision."""
 
-pycocotools' evaluator wants every box of a dataset in memory as a dict, and does not say which
-image a miss came from. This works image by image, and is tested against it.
-"""
-
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from pycocotools import mask as coco
+from numpy.typing import NDArray
 
 from certify.data.classes import ClassMatch
-from certify.data.dataset import Label, Sample
 from certify.defense.kinds import Kinds
+from certify.evaluation.matching import IOU_THRESHOLDS, match_boxes
+from certify.evaluation.matching import Truth as Truth
 from certify.proof.threat import Threat
-from detectors.boxes import Boxes, Flags, Floats, Ints, area, intersection, iou
+from detectors.boxes import Boxes, Flags, Floats, Ints, area, intersection, iou, rows_at_once
 from detectors.detections import Detections
 
-MATCH_IOU = 0.5
-AP_BOXES_A_CLASS = 100
-EVERY_CLASS = -1
-TRUE, FALSE, EXCUSED = 1, 0, -1
-
-
-@dataclass(frozen=True)
-class Truth:
-    """One image's labels in the model's terms: the counted `objects`, then the ignored ones."""
-
-    objects: list[Label]
-    boxes: Boxes
-    labels: Ints
-    is_region: Flags
-
-    @property
-    def object_boxes(self) -> Boxes:
-        return self.boxes[: len(self.objects)]
-
-    @property
-    def object_labels(self) -> Ints:
-        return self.labels[: len(self.objects)]
-
-    @staticmethod
-    def of(sample: Sample, match: ClassMatch) -> "Truth":
-        objects = [label for label in sample.labels if match.counts(label)]
-        excusing = {None, *match.labels, *match.waived}
-        rows = objects + [
-            row for row in sample.labels if row.name in excusing and not match.counts(row)
-        ]
-        labels = [match.labels.get(row.name or "", EVERY_CLASS) for row in rows]
-        return Truth(
-            objects,
-            np.array([row.box for row in rows], np.float64).reshape(-1, 4),
-            np.array(labels, np.int64),
-            np.array([row.kind == "region" for row in rows], bool),
-        )
+AP_BOXES_PER_CLASS = 100
+_IMAGES_AT_ONCE = 100
+_RECALLS = np.linspace(0, 1, 101)
 
 
 def finding(
     output: Detections, objects: Boxes, labels: Ints, threat: Threat, kinds: Kinds
 ) -> Flags:
-    """(objects, boxes): whether each box is what a certificate would promise for each object."""
+    """Return whether each box (column) is what a certificate promises for each object (row)."""
     if threat.min_iou:
         finds = iou(objects, output.boxes) > threat.min_iou
     else:
@@ -67,101 +30,86 @@ def finding(
 
 
 def is_found(output: Detections, truth: Truth, threat: Threat, kinds: Kinds) -> Flags:
-    return np.asarray(
-        finding(output, truth.object_boxes, truth.object_labels, threat, kinds).any(axis=1)
-    )
+    """Return for each counted object whether some box detects it, as the claim defines that."""
+    found, step = np.zeros(len(truth.objects), bool), rows_at_once(max(len(output), 1))
+    for start in range(0, len(found), step):
+        rows = slice(start, start + step)
+        objects, labels = truth.object_boxes[rows], truth.object_labels[rows]
+        found[rows] = finding(output, objects, labels, threat, kinds).any(axis=1)
+    return found
 
 
-def judge(ranked: Detections, truth: Truth) -> Ints:
-    """TRUE, FALSE or EXCUSED for each box. `ranked` is in order of falling score."""
-    outcome = np.full(len(ranked), FALSE)
-    if not len(ranked) or not len(truth.boxes):
-        return outcome
-    overlap = coco.iou(_xywh(ranked.boxes), _xywh(truth.boxes), truth.is_region.astype(np.uint8))
-    same_class = (ranked.labels[:, None] == truth.labels) | (truth.labels == EVERY_CLASS)
-    rows, columns = np.nonzero(same_class & (overlap >= MATCH_IOU))
-    ignored = columns >= len(truth.objects)
-    # Each box in turn takes its best free match, and an ignored one only if no other is left.
-    order = np.lexsort((-columns, -overlap[rows, columns], ignored, rows))
-    taken: set[int] = set()
-    matched: dict[int, int] = {}
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if row not in matched and column not in taken:
-            matched[row] = TRUE if column < len(truth.objects) else EXCUSED
-            if not truth.is_region[column]:
-                taken.add(column)
-    outcome[list(matched)] = list(matched.values())
-    return outcome
+def count_boxes(output: Detections, truth: Truth, scored_labels: Ints) -> tuple[int, int]:
+    """Return the number of true boxes and of false boxes in one image."""
+    true, false = match_boxes([output], [truth], scored_labels).counts(1)
+    return int(true[0]), int(false[0])
 
 
 class Tally:
-    """Gathers one detector's clean results over a dataset."""
+    """Gathers one detector's clean results over a dataset. Add every image before reading them."""
 
     def __init__(self, match: ClassMatch) -> None:
         self._scored = np.array(match.scored_labels)
-        self._ranked: list[tuple[Floats, Ints, Flags]] = []
+        self._waiting: list[tuple[Detections, Detections, Truth]] = []
+        self._counts: list[tuple[Ints, Ints]] = []
+        self._ranked: list[tuple[Floats, NDArray[np.int32]]] = []
         self._objects: list[Ints] = []
-        self.true_boxes: list[int] = []
-        self.false_boxes: list[int] = []
 
     def add(self, output: Detections, with_tail: Detections, truth: Truth) -> None:
-        """`output` is at the deployed thresholds; `with_tail` adds the low scores that AP needs."""
-        true, false = count_boxes(output, truth, self._scored)
-        self.true_boxes.append(true)
-        self.false_boxes.append(false)
-        ranked = _ranked(with_tail, self._scored)
-        ranked = ranked.take(_rank_within_class(ranked.labels) < AP_BOXES_A_CLASS)
-        outcome = judge(ranked, truth)
-        kept = outcome != EXCUSED
-        self._ranked.append((ranked.scores[kept], ranked.labels[kept], outcome[kept] == TRUE))
+        """Add one image.
+
+        Args:
+            output: Its boxes at the deployed thresholds.
+            with_tail: The same with the low scores that average precision needs.
+            truth: Its labels.
+        """
+        if len(self._waiting) == _IMAGES_AT_ONCE:
+            self._match_waiting()
+        self._waiting.append((output, with_tail, truth))
         self._objects.append(truth.object_labels)
+
+    @cached_property
+    def boxes(self) -> tuple[Ints, Ints]:
+        """The number of true boxes and of false boxes in each image, at IoU 0.5."""
+        self._match_waiting()
+        true, false = map(np.concatenate, zip(*self._counts, strict=True))
+        return true, false
 
     @property
     def precision(self) -> float | None:
         """The share of the output boxes that are true, or None if there are none."""
-        true, false = sum(self.true_boxes), sum(self.false_boxes)
+        true, false = (int(counts.sum()) for counts in self.boxes)
         return true / (true + false) if true + false else None
 
-    def ap50(self) -> float:
-        scores, labels, true = (
-            np.concatenate(column) for column in zip(*self._ranked, strict=True)
-        )
-        order = np.argsort(-scores, kind="stable")
-        labels, true = labels[order], true[order]
+    def average_precisions(self) -> list[float]:
+        """Return the mean over the classes of the average precision, at each IoU threshold."""
+        self._match_waiting()
+        scores, outcomes = map(np.concatenate, zip(*self._ranked, strict=True))
+        labels, true, excused = outcomes[np.lexsort((-scores, outcomes[:, 0]))].T
         classes, counts = np.unique(np.concatenate(self._objects), return_counts=True)
-        return float(
-            np.mean(
-                [
-                    _average_precision(true[labels == c], n)
-                    for c, n in zip(classes, counts, strict=True)
-                ]
-            )
-        )
+        by_class = [slice(*np.searchsorted(labels, [label, label + 1])) for label in classes]
 
+        def mean_at(bit: int) -> float:
+            hits, kept = true & bit > 0, excused & bit == 0
+            each = (hits[rows][kept[rows]] for rows in by_class)
+            return float(np.mean(list(map(_average_precision, each, counts))))
 
-def count_boxes(output: Detections, truth: Truth, scored_labels: Ints) -> tuple[int, int]:
-    """The true and the false ones."""
-    outcome = judge(_ranked(output, scored_labels), truth)
-    return int((outcome == TRUE).sum()), int((outcome == FALSE).sum())
+        return [mean_at(1 << place) for place in range(len(IOU_THRESHOLDS))]
 
-
-def _ranked(found: Detections, scored_labels: Ints) -> Detections:
-    return found.take(np.isin(found.labels, scored_labels)).best_first()
+    def _match_waiting(self) -> None:
+        if not self._waiting:
+            return
+        outputs, tails, truths = zip(*self._waiting, strict=True)
+        self._waiting = []
+        self._counts.append(match_boxes(outputs, truths, self._scored).counts(len(truths)))
+        ranked = match_boxes(tails, truths, self._scored, AP_BOXES_PER_CLASS)
+        outcomes = np.stack([ranked.labels, ranked.true, ranked.excused], axis=1, dtype=np.int32)
+        self._ranked.append((ranked.scores, outcomes))
 
 
 def _average_precision(true: Flags, objects: int) -> float:
-    hits = np.cumsum(true)
-    precision = np.append(hits / np.arange(1, len(hits) + 1), 0)
+    # Precision peaks only at true boxes, so the others need not be looked at.
+    hits = np.arange(1, true.sum() + 1)
+    precision = np.append(hits / (np.flatnonzero(true) + 1), 0)
     best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-    return float(best_from_here[np.searchsorted(hits / objects, np.linspace(0, 1, 101))].mean())
-
-
-def _rank_within_class(labels: Ints) -> Ints:
-    order = np.argsort(labels, kind="stable")
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return ranks
-
-
-def _xywh(boxes: Boxes) -> Boxes:
-    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    return float(best_from_here[np.searchsorted(hits / objects, _RECALLS)].mean())

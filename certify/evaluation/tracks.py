@@ -63,8 +63,9 @@ def _rows_by_track(counted: Counted) -> dict[tuple[str | None, str, str], list[i
     tracks, images = defaultdict(list), [counted.samples[row] for row in counted.image.tolist()]
     for row, (label, image) in enumerate(zip(counted.objects, images, strict=True)):
         if (track := label.attributes.get("track")) is not None:
-            # A metadata file may put several videos into one clip. Their folders keep them apart.
-            tracks[image.clip, posixpath.dirname(image.name), as_text(track)].append(row)
+            # Where the clips are not known, only their folders can keep two videos apart.
+            folder = "" if image.clip else posixpath.dirname(image.name)
+            tracks[image.clip, folder, as_text(track)].append(row)
     for rows in tracks.values():
         # Without frame numbers, the length comes first so that 9.jpg precedes 10.jpg.
         rows.sort(key=lambda row: (images[row].frame or 0, len(images[row].name)))

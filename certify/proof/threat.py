@@ -63,8 +63,13 @@ Patch = SharePatch | PixelPatch
 
 def patch_sizes(patch: Patch, image_wh: Ints, objects: Boxes) -> Ints:
     """(objects, 2): the width and height of the patch that each object faces."""
-    sizes = list(map(patch.size, image_wh.tolist(), objects.tolist()))
-    return np.array(sizes, np.int64).reshape(-1, 2)
+    if patch.of_object:
+        sizes = list(map(patch.size, image_wh.tolist(), objects.tolist()))
+        return np.array(sizes, np.int64).reshape(-1, 2)
+    # Objects of one image follow each other, and face the same patch.
+    starts = np.diff(image_wh, axis=0, prepend=0).any(axis=1)
+    sizes = list(map(patch.size, image_wh[starts].tolist()))
+    return np.array(sizes, np.int64).reshape(-1, 2).take(starts.cumsum() - 1, axis=0)
 
 
 @lru_cache(maxsize=64)

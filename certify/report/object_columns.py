@@ -37,18 +37,19 @@ def object_columns(report: Report) -> list[Column]:
     return [
         column("image", lambda item: item.image),
         column("class", lambda item: item.name),
+        column("height", lambda item: round(item.box[3] - item.box[1])),
         *(_column(at, (_VERDICTS[item[at]] for item in objects)) for at in LOCATIONS),
-        column("cause", text.cause),
+        column("cause", lambda item: item.cause and text.CAUSES.get(item.cause, item.cause)),
+        *(
+            _column(key, (item.attributes.get(key) for item in objects))
+            for key in attribute_keys(report)
+        ),
         column("largest patch", lambda item: item.largest_patch.anywhere),
         column("id", lambda item: item.id),
         column("x", lambda item: round(item.box[0])),
         column("y", lambda item: round(item.box[1])),
         column("width", lambda item: round(item.box[2] - item.box[0])),
-        column("height", lambda item: round(item.box[3] - item.box[1])),
-        *(
-            _column(key, (item.attributes.get(key) for item in objects))
-            for key in attribute_keys(report)
-        ),
+        column("unsafe sides", text.unsafe_sides),
     ]
 
 

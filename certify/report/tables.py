@@ -105,7 +105,7 @@ def advice_tables(report: Report) -> list[Table]:
     if trials := advice.thresholds:
         note = (
             f"Measured on {text.counted(trials[0].images, 'image')}. Precision is compared with "
-            "the undefended detector. `certify tune` searches this trade-off in full."
+            "the undefended detector. The tune command searches this trade-off in full."
         )
         rows = [_threshold_row(trial, report) for trial in trials]
         headers = ("inner, edge", "precision", *LOCATIONS)

@@ -58,12 +58,25 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
+def unsafe_sides(item: ObjectResult) -> str:
+    """Name the sides of an object on which some patch positions have no witness."""
+    return ", ".join(SIDES[side] for side in item.unsafe_sides)
+
+
 def cause(item: ObjectResult) -> str:
     """Say why an object is not certified at every position."""
     if item.cause in (None, "certified"):
         return item.cause or ""
-    sides = ", ".join(SIDES[side] for side in item.unsafe_sides)
-    return CAUSES[item.cause] + (f" ({sides})" if sides else "")
+    return CAUSES[item.cause] + (f" ({unsafe_sides(item)})" if item.unsafe_sides else "")
+
+
+def coverage_headline(report: Report) -> str:
+    """Say how the result for any patch position depends on what a box must cover."""
+    overlap, quarter, half = (percent(at.anywhere.recall) for at in report.at_coverage.values())
+    return (
+        f"Certified at every patch position: {overlap} of the objects if a box only has to overlap "
+        f"the object, {quarter} if it must cover more than 25% of it, and {half} if more than 50%."
+    )
 
 
 def figure(hits: int, total: int, interval: tuple[float, float]) -> Figure:

@@ -10,16 +10,22 @@ import numpy as np
 from PIL import Image
 
 from certify.data.classes import match_classes
+from certify.data.dataset import Label, Sample
+from certify.defense.passes import Passes
+from certify.defense.views import ViewBoxes, plan_views
 from certify.evaluation.metrics import Truth
 from certify.evidence.store import open_evidence
+from detectors import Detections
 from tests.support import oracles
+from tests.support.browser import browser_page
 
 _PARENT = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode in (0, 1)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(f"{time.perf_counter() - start:.2f} s, {peak / 1024:.0f} MB")
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+wall, cpu = time.perf_counter() - start, used.ru_utime + used.ru_stime
+print(f"{wall:.2f} s ({cpu:.2f} s of CPU), {used.ru_maxrss / 1024:.0f} MB")
 """
 
 
@@ -55,6 +61,44 @@ def enlarge(run, folder, count):
         )
 
 
+def crowd(run, folder, count=5000):
+    """One large image full of objects of one class. Every pass finds as many as it may."""
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    corners = rng.uniform(0, 3900, (count, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(30, 100, (count, 2))])
+    found = Detections(boxes, rng.uniform(0.1, 1, count), np.zeros(count, np.int64)).best_first()
+    with open_evidence(run) as source, open_evidence(folder, create=True) as target:
+        record = source.record()
+        views = plan_views(4000, 4000, record.config.defense, None)
+        visible = (
+            found.take(((found.boxes - rect) * (1, 1, -1, -1) >= 0).all(axis=1))
+            for rect in views.rects
+        )
+        seen = ViewBoxes.gather(views, [part.take(slice(300)) for part in visible])
+        target.save(record.pipeline, "0" * 64, Passes(found, seen, 1, 1))
+        labels = [Label(record.names[0], tuple(box)) for box in boxes.tolist()]
+        samples = [Sample("crowd.jpg", "crowd.jpg", 4000, 4000, labels)]
+        dataset = dataclasses.replace(record.dataset, samples=samples, classes=record.names[:1])
+        changes = {"dataset": dataset, "image_hashes": ["0" * 64], "available_images": 1}
+        target.save_record(record.model_copy(update=changes))
+
+
+def time_page(page_file):
+    """How long the page takes to load, and its table of objects to search and to sort."""
+    with browser_page(1280, 800) as page:
+        steps = {
+            "load": lambda: page.goto(page_file.as_uri()),
+            "search": lambda: page.locator("#object-search").fill("far=no 1"),
+            "sort": lambda: page.get_by_role("button", name="height").click(),
+        }
+        for name, step in steps.items():
+            start = perf_counter()
+            step()
+            rows = page.inner_text("#object-count")
+            print(f"page, {name}: {perf_counter() - start:.2f} s ({rows})")
+
+
 def time_certifier(run):
     with open_evidence(run) as evidence:
         record = evidence.record()
@@ -69,7 +113,7 @@ def time_certifier(run):
             size = patch.size(image_wh)
             oracles.certify(seen, objects, truth.object_labels, config.defense, size, record.names)
             seconds.append(perf_counter() - start)
-    print(f"reading and certifying stored evidence: {np.mean(seconds) * 1000:.2f} ms an image")
+    print(f"reading and certifying stored evidence: {np.mean(seconds) * 1000:.2f} ms per image")
 
 
 def time_labels(folder, count):
@@ -96,4 +140,8 @@ def time_all(model, data, scratch):
             measure(f"{command}, {count} images", command, folder, *options)
         for name in ("report.html", "report.json", "evidence.sqlite"):
             print(f"{name}: {(folder / name).stat().st_size / 1e6:.1f} MB")
+    time_page(folder / "report.html")
+    crowd(run, scratch / "crowd")
+    for command in ("report", "verify"):
+        measure(f"{command}, 5000 objects in one image", command, scratch / "crowd")
     time_labels(scratch, 100_000)

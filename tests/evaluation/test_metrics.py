@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -5,9 +7,13 @@ import certify
 from certify.data.classes import ClassMatch
 from certify.data.dataset import Label, Sample
 from certify.data.formats import read_dataset
+from certify.defense.kinds import Kinds
+from certify.defense.settings import Defense
+from certify.evaluation import matching, metrics
 from certify.evaluation.metrics import Tally, Truth
+from certify.proof.threat import Threat
 from detectors import Detections
-from tests.support.coco_ap import coco_ap50
+from tests.support.coco_ap import coco_aps
 from tests.support.shared import shared
 
 MATCH = ClassMatch({"a": 0, "b": 1}, frozenset("ab"), frozenset({"misc"}))
@@ -18,7 +24,9 @@ def truth(labels):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_ap50_equals_pycocotools(seed):
+def test_average_precision_equals_pycocotools(seed, monkeypatch):
+    monkeypatch.setattr(metrics, "_IMAGES_AT_ONCE", 3)
+    monkeypatch.setattr(matching, "PAIRS_AT_ONCE", 50)
     rng = np.random.default_rng(seed)
     tally, truths, predictions = Tally(MATCH), [], []
 
@@ -50,7 +58,7 @@ def test_ap50_equals_pycocotools(seed):
                 ]
             ),
         )
-    assert tally.ap50() == pytest.approx(coco_ap50(truths, predictions))
+    assert tally.average_precisions() == pytest.approx(coco_aps(truths, predictions))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +77,7 @@ def test_ap50_equals_pycocotools(seed):
 def test_what_excuses_a_box(ignored, box, label, false_boxes):
     tally, found = Tally(MATCH), Detections.of([box], [0.9], [label])
     tally.add(found, found, truth([ignored]))
-    assert (tally.true_boxes, tally.false_boxes) == ([0], [false_boxes])
+    assert np.concatenate(tally.boxes).tolist() == [0, false_boxes]
 
 
 def test_plain_ap50_equals_pycocotools_on_the_librarys_own_predictions(yolov8n, tmp_path):
@@ -88,4 +96,18 @@ def test_plain_ap50_equals_pycocotools_on_the_librarys_own_predictions(yolov8n, 
     predictions = [
         list(zip(b.xyxy.tolist(), b.cls.tolist(), b.conf.tolist(), strict=True)) for b in found
     ]
-    assert report.plain.ap50 == pytest.approx(coco_ap50(truths, predictions), abs=0.005)
+    by_iou = coco_aps(truths, predictions)
+    assert report.plain.ap50 == pytest.approx(by_iou[0], abs=0.005)
+
+
+def test_memory_does_not_grow_with_objects_times_boxes():
+    corners = np.random.default_rng(0).uniform(0, 4000, (3000, 2))
+    boxes = np.hstack([corners, corners + 20])
+    crowd = truth([Label("a", tuple(box)) for box in boxes.tolist()])
+    found = Detections(boxes, np.ones(3000), np.zeros(3000, np.int64))
+    tracemalloc.start()
+    assert metrics.count_boxes(found, crowd, np.array([0])) == (3000, 0)
+    assert metrics.is_found(found, crowd, Threat(), Kinds(Defense())).all()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000 * 3000 * 8 / 3

@@ -53,6 +53,7 @@ def test_false_boxes_count_only_in_the_images_and_classes_in_scope(tmp_path, tim
 def test_a_class_out_of_scope_needs_no_match(cli, tmp_path):
     data = make_scenes(tmp_path / "data", count=1, names=["red", "green", "sign"])
     assert cli("run", FACTORY, data, "--only", "class!=sign", "--out", tmp_path / "run").code == 0
+    assert cli("verify", tmp_path / "run").code == 0
 
 
 @pytest.mark.parametrize(

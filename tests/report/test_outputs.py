@@ -56,7 +56,7 @@ def test_the_page_in_a_browser(hostile, width):
         search.fill("")
         for tallest_or_shortest in ("5", "64"):
             page.get_by_role("button", name="height").click()
-            assert rows.first.locator("td").last.inner_text() == tallest_or_shortest
+            assert rows.first.locator("td").nth(2).inner_text() == tallest_or_shortest
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [
             True,
             True,

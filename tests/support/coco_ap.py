@@ -1,11 +1,10 @@
-"""AP50 by pycocotools."""
+"""Average precision by pycocotools."""
 
-import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 
-def coco_ap50(truths, predictions):
+def coco_aps(truths, predictions):
     """Each image has rows: (xyxy, label, crowd) for truths, (xyxy, label, score) otherwise."""
 
     def rows(images, key):
@@ -31,8 +30,7 @@ def coco_ap50(truths, predictions):
     }
     labels.createIndex()
     evaluation = COCOeval(labels, labels.loadRes(rows(predictions, "score")), "bbox")
-    evaluation.params.iouThrs = np.array([0.5])
     evaluation.evaluate()
     evaluation.accumulate()
-    precision = evaluation.eval["precision"][0, :, :, 0, -1]
-    return precision[precision > -1].mean()
+    by_iou = evaluation.eval["precision"][:, :, :, 0, -1]
+    return [precision[precision > -1].mean() for precision in by_iou]
