@@ -97,22 +97,20 @@ def match_boxes(
     order = np.flatnonzero(np.isin(found.labels, scored))
     order = order[np.lexsort((-found.scores[order], image[order]))]
     if most is not None:
-        order = order[_rank_among_equals(_keys(image[order], found.labels[order])) < most]
+        order = order[_rank_among_equals((image[order] << 32) + found.labels[order]) < most]
     found, image = found.take(order), image[order]
 
-    sizes = [len(truth.labels) for truth in truths]
-    owner = np.repeat(np.arange(len(truths)), sizes)
+    owner = np.repeat(np.arange(len(truths)), [len(truth.labels) for truth in truths])
     boxes, labels, is_region = (
         np.concatenate([getattr(truth, name) for truth in truths])
         for name in ("boxes", "labels", "is_region")
     )
     ignored = _rank_among_equals(owner) >= np.array([len(t.objects) for t in truths])[owner]
     close = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    for wanted in (found.labels, EVERY_CLASS)[: 1 + (EVERY_CLASS in labels)]:
-        for rows, columns in _equal_pairs(_keys(image, wanted), _keys(owner, labels)):
-            overlap = _coco_iou(found.boxes[rows], boxes[columns], is_region[columns])
-            kept = overlap >= IOU_THRESHOLDS[0]
-            close.append((rows[kept], columns[kept], overlap[kept]))
+    for rows, columns in _candidates(found, image, Truth([], boxes, labels, is_region), owner):
+        overlap = _coco_iou(found.boxes[rows], boxes[columns], is_region[columns])
+        kept = overlap >= IOU_THRESHOLDS[0]
+        close.append((rows[kept], columns[kept], overlap[kept]))
     rows, columns, overlap = map(np.concatenate, zip(*close, strict=True))
     best_first = np.lexsort((-columns, -overlap, ignored[columns], rows))
     rows, columns, overlap = rows[best_first], columns[best_first], overlap[best_first]
@@ -140,17 +138,36 @@ def _take_in_turn(rows: Ints, columns: Ints, overlap: Floats, reusable: Flags) -
     return np.array(won, np.int64)
 
 
-def _keys(image: Ints, labels: Ints | int) -> Ints:
-    return (image << 32) + labels
+def _candidates(
+    found: Detections, image: Ints, truth: Truth, owner: Ints
+) -> Iterator[tuple[Ints, Ints]]:
+    """The pairs of a box and a label that could match. `owner` is each label's image."""
+    # An IoU of 0.5 puts the label's centre inside the box. To find those labels by bisection,
+    # every image and class gets its own stretch of one long x axis.
+    stretch = max(found.boxes.max(initial=0), truth.boxes.max(initial=0)) + 3
+    classes = max(found.labels.max(initial=0), truth.labels.max(initial=0)) + 1
+    anywhere = truth.is_region | (truth.labels == EVERY_CLASS)
+    usual, others = np.flatnonzero(~anywhere), np.flatnonzero(anywhere)
+    centres = (owner * classes + truth.labels) * stretch + truth.boxes[:, ::2].mean(axis=1)
+    start = (image * classes + found.labels) * stretch
+    left, right = start + found.boxes[:, 0] - 1, start + found.boxes[:, 2] + 1
+    for rows, columns in _pairs_within(left, right, centres[usual]):
+        yield rows, usual[columns]
+    for rows, columns in _pairs_within(image, image, owner[others]) if len(others) else ():
+        labels = truth.labels[others[columns]]
+        applies = (labels == found.labels[rows]) | (labels == EVERY_CLASS)
+        yield rows[applies], others[columns[applies]]
 
 
-def _equal_pairs(left: Ints, right: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """The indices of all pairs of equal keys, in blocks of bounded size."""
-    order = np.argsort(right, kind="stable")
-    first = np.searchsorted(right[order], left)
-    counts = np.searchsorted(right[order], left, "right") - first
+def _pairs_within(
+    lows: Floats | Ints, highs: Floats | Ints, points: Floats | Ints
+) -> Iterator[tuple[Ints, Ints]]:
+    """The indices of each range and of each point in it, in blocks of bounded size."""
+    order = np.argsort(points, kind="stable")
+    first = np.searchsorted(points[order], lows)
+    counts = np.searchsorted(points[order], highs, "right") - first
     ends = np.flatnonzero(np.diff(counts.cumsum() // PAIRS_AT_ONCE)) + 1
-    for block in np.split(np.arange(len(left)), ends):
+    for block in np.split(np.arange(len(lows)), ends):
         rows = np.repeat(block, counts[block])
         offsets = np.arange(len(rows)) - np.searchsorted(rows, rows)
         yield rows, order[first[rows] + offsets]

@@ -69,7 +69,7 @@ def patch_sizes(patch: Patch, image_wh: Ints, objects: Boxes) -> Ints:
     # Objects of one image follow each other, and face the same patch.
     starts = np.diff(image_wh, axis=0, prepend=0).any(axis=1)
     sizes = list(map(patch.size, image_wh[starts].tolist()))
-    return np.array(sizes, np.int64).reshape(-1, 2).take(starts.cumsum() - 1, axis=0)
+    return np.asarray(np.array(sizes, np.int64).reshape(-1, 2)[starts.cumsum() - 1])
 
 
 @lru_cache(maxsize=64)
