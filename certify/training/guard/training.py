@@ -16,6 +16,7 @@ from certify.defense.guard.guard import save_guard, score_cells, start_runtime
 from certify.defense.guard.recipe import GuardInfo, Recipe
 from certify.defense.passes import whole_pass
 from certify.errors import InputError
+from certify.evaluation.file_names import file_name
 from certify.evidence.record import short_hash
 from certify.files import file_hash
 from certify.overwriting import FileType, check_output
@@ -106,7 +107,7 @@ def train_guard(
             network=recipe.network,
             classes=classes,
             rule=rule,
-            explained_by=detector.source if detector else "the true boxes",
+            explained_by=file_name(detector.source) if detector else "the true boxes",
             held_out=len(levels),
             false_alerts=sum(level > rule.hot_above for level in levels),
             seen_images=sorted(map(short_hash, hashes)),
