@@ -44,6 +44,7 @@ def per_image(folder, suffix, listing, content):
 
 
 def write_list(path, items, start="[", separator=",", end="]"):
+    path.parent.mkdir(exist_ok=True)
     with path.open("a") as file:
         file.write(start)
         for index, item in enumerate(items):
