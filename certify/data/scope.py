@@ -1,28 +1,28 @@
 """Choosing and grouping objects by their class, size and attributes."""
 
-import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from certify.data.attributes import SIZE_KEYS, as_text, folded, listed
-from certify.data.classes import classes_named
 from certify.data.dataset import Dataset, Value
 from certify.data.selectors import Quantity, Selector
+from certify.data.values import (
+    MISSING,
+    ORDERS,
+    accepted_values,
+    describe_values,
+    group_into_ranges,
+    group_values,
+)
 from certify.errors import InputError
 from detectors.boxes import Flags, Floats, Ints
 
-MISSING = "(none)"
-# With more distinct fractional values than this, `groups` makes ranges.
-_MOST_GROUPS = 12
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _KEY_SYNONYMS = {"occlusion": "occluded", "truncation": "truncated"}
-_FLAG_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 class Selectable(Protocol):
@@ -133,7 +133,7 @@ class ObjectTable:
                 chosen &= self._select_size(selector)
             else:
                 column = self._column(key)
-                chosen &= _accepted(selector, column.values)[column.of_objects]
+                chosen &= accepted_values(selector, column.values)[column.of_objects]
         return chosen
 
     def require(self, scope: Sequence[Selector]) -> Flags:
@@ -155,7 +155,7 @@ class ObjectTable:
             if (key := self.key(selector.key)) not in SIZE_KEYS:
                 column = self._column(key)
                 if column.of_images is not None:
-                    chosen &= _accepted(selector, column.values)[column.of_images]
+                    chosen &= accepted_values(selector, column.values)[column.of_images]
         return chosen
 
     def lacking(self, scope: Iterable[Selector]) -> dict[str, int]:
@@ -179,12 +179,12 @@ class ObjectTable:
         key = self.key(written)
         if key in SIZE_KEYS:
             edges = np.array([16, 32, 64, 128, 256, 512], np.float64)
-            names, codes = _ranges(
+            names, codes = group_into_ranges(
                 self._sizes(key, "px"), edges**2 if key == "area" else edges, "px"
             )
         else:
             column = self._column(key)
-            names, places = _arranged(column.values[1:])
+            names, places = group_values(column.values[1:])
             codes = np.append(len(names), places)[column.of_objects]
             names.append(MISSING)
         rows = np.argsort(codes, kind="stable")
@@ -196,11 +196,11 @@ class ObjectTable:
         if (key := self.key(written)) in SIZE_KEYS:
             sizes = self._sizes(key, "px")
             return f"from {sizes.min():g}px to {sizes.max():g}px" if len(sizes) else "no objects"
-        return _described(self._column(key).values[1:])
+        return describe_values(self._column(key).values[1:])
 
     def _select_size(self, selector: Selector) -> Flags:
         bounds = [bound for value in selector.values if (bound := Quantity.parse(value))]
-        compare = _ORDERS.get(selector.operator, operator.eq)
+        compare = ORDERS.get(selector.operator, operator.eq)
         holds = [compare(self._sizes(selector.key, unit), number) for number, unit in bounds]
         return np.asarray(np.any(holds, axis=0) != (selector.operator == "!="))
 
@@ -268,101 +268,3 @@ def restrict(dataset: Dataset, scope: Sequence[Selector]) -> Dataset:
         for sample in dataset.samples
     ]
     return replace(dataset, samples=samples)
-
-
-def _accepted(selector: Selector, values: list[str]) -> Flags:
-    """Whether each of a column's values satisfies the selector."""
-    present = values[1:]
-    if selector.operator in _ORDERS:
-        bound, compare = Quantity.parse(selector.values[0]), _ORDERS[selector.operator]
-        holds = []
-        for value in present:
-            quantity = _quantity(value)
-            if bound is None or quantity is None or quantity.unit != bound.unit:
-                raise InputError(
-                    f"selector '{selector}': {selector.key} has the value {value!r}, which cannot "
-                    f"be compared with {bound}. Its values are {_described(present)}"
-                )
-            holds.append(compare(quantity.number, bound.number))
-        return np.array([False, *holds])
-    # A value may itself contain a comma.
-    whole = _equal(selector.key, ",".join(selector.values), present) if selector.values[1:] else []
-    equal = set(whole)
-    for wanted in () if whole else selector.values:
-        if wanted == MISSING:
-            equal.add(MISSING)
-        elif found := _equal(selector.key, wanted, present):
-            equal.update(found)
-        elif not _is_comparable_number(wanted, present) or selector.key in ("class", "clip"):
-            raise InputError(
-                f"selector '{selector}': {selector.key} has no value {wanted!r}. "
-                f"Its values are {_described(present)}"
-            )
-    accepted = np.array([(value in equal) == (selector.operator == "=") for value in values])
-    accepted[0] &= selector.operator == "="
-    return accepted
-
-
-def _equal(key: str, wanted: str, values: list[str]) -> list[str]:
-    if key == "class":
-        return classes_named(wanted, values)
-    if (quantity := _quantity(wanted)) is not None:
-        return [value for value in values if _quantity(value) == quantity]
-    return [
-        value for value in values if folded(value) == folded(wanted) and _quantity(value) is None
-    ]
-
-
-def _quantity(value: str) -> Quantity | None:
-    return Quantity.parse(_FLAG_WORDS.get(value.lower(), value))
-
-
-def _is_comparable_number(wanted: str, values: list[str]) -> bool:
-    """A number that no object happens to have is not a spelling mistake."""
-    units = {quantity.unit if quantity else None for quantity in map(_quantity, [wanted, *values])}
-    return len(units) == 1 and None not in units
-
-
-def _numbers(values: list[str]) -> Floats | None:
-    """The values as numbers, if all are numbers without a unit."""
-    plain = [q.number for value in values if (q := Quantity.parse(value)) and not q.unit]
-    return np.array(plain) if values and len(plain) == len(values) else None
-
-
-def _natural(value: str) -> tuple[float, str]:
-    quantity = Quantity.parse(value)
-    return quantity.number if quantity else math.inf, value
-
-
-def _described(values: list[str]) -> str:
-    if len(values) > _MOST_GROUPS and (numbers := _numbers(values)) is not None:
-        return f"from {numbers.min():g} to {numbers.max():g}"
-    return listed(sorted(values, key=_natural), 20)
-
-
-def _arranged(values: list[str]) -> tuple[list[str], Ints]:
-    """The names of the groups that these values form, and each value's group."""
-    numbers = _numbers(values)
-    if numbers is not None and len(np.unique(numbers)) > _MOST_GROUPS and (numbers % 1).any():
-        low, high = numbers.min(), numbers.max()
-        scale = 10.0 ** math.floor(math.log10((high - low) / 5))
-        step = next(
-            scale * factor for factor in (1, 2.5, 5, 10) if scale * factor * 6 >= high - low
-        )
-        edges = step * np.arange(math.floor(low / step) + 1, math.ceil(high / step))
-        return _ranges(numbers, edges.round(12), "")
-    # Selectors do not tell `Night` from `night`, so they are one group.
-    spellings: dict[Quantity | str, int] = {}
-    names: list[str] = []
-    places = {}
-    for value in sorted(values, key=_natural):
-        places[value] = spellings.setdefault(_quantity(value) or folded(value), len(spellings))
-        if len(names) < len(spellings):
-            names.append(value)
-    return names, np.array([places[value] for value in values], np.int64)
-
-
-def _ranges(numbers: Floats, edges: Floats, unit: str) -> tuple[list[str], Ints]:
-    marks = [str(Quantity(edge, unit)) for edge in edges.tolist()]
-    between = [f"{low} to <{high}" for low, high in pairwise(marks)]
-    return [f"<{marks[0]}", *between, f">={marks[-1]}"], np.searchsorted(edges, numbers, "right")

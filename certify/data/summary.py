@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from certify.data.attributes import BUILT_IN_KEYS
 from certify.data.dataset import Dataset
-from certify.data.scope import MISSING, ObjectTable
+from certify.data.scope import ObjectTable
 from certify.data.selectors import Selector
+from certify.data.values import MISSING
 
 
 @dataclass(frozen=True)

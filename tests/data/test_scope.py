@@ -127,6 +127,13 @@ def test_groups(key, groups):
     assert [(name, rows.tolist()) for name, rows in found.items()] == list(groups.items())
 
 
+def test_tracks_with_like_names_stay_apart():
+    labels = [Label("a", (0, 0, 1, 1), attributes={"track": name}) for name in ("c1/11", "c11/1")]
+    table = ObjectTable(labels, [Sample("x", "x", 9, 9, labels)], [0, 0])
+    assert list(table.groups("track")) == ["c1/11", "c11/1"]
+    assert table.select(parse_scope("track=C1/11")).tolist() == [True, False]
+
+
 def test_numbers_against_a_plain_loop():
     draw = random.Random(0)
     values = [draw.choice([None, 0.5, draw.randrange(101) / 100]) for _ in range(300)]
