@@ -85,7 +85,7 @@ def listed(names: Iterable[object], most: int = 12) -> str:
 
 @lru_cache(maxsize=4096)
 def _parsed(written: str) -> Value | None:
-    text = valid_text(written)
+    text = unicodedata.normalize("NFC", valid_text(written))
     if _PLAIN_NUMBER.fullmatch(text):
         return as_value(float(text))
     return _FLAGS.get(text.lower(), text) if text else None

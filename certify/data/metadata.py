@@ -1,6 +1,7 @@
 """The user's own image attributes, from a CSV file."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -36,8 +37,12 @@ def with_metadata(dataset: Dataset, path: str | os.PathLike[str]) -> Dataset:
     images = _ImageNames(dataset.samples)
     rows: dict[int, dict[int, list[tuple[int, dict[str, str]]]]] = defaultdict(dict)
     unmatched = []
+    clips: dict[str, str] = {}
     for line, cells in read_table(path, ["file_name"], ["clip"]):
         name = cells.pop("file_name")
+        if clip := cells.get("clip"):  # Two spellings must not make two independent clips.
+            spelling = unicodedata.normalize("NFKC", clip).casefold()
+            cells["clip"] = clips.setdefault(spelling, clip)
         closeness, found = images.find(name)
         if len(found) > 1:
             first, second = (dataset.samples[index].name for index in found[:2])

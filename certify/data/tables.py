@@ -14,7 +14,13 @@ from certify.files import read_text
 
 _SEPARATORS = ",;\t|"
 _ROWS_BEFORE_HEADER = 20
-_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+_HEAD = 60_000
+_LOCAL_NUMBER = re.compile(r"-?(\d+,\d+|[1-9]\d{0,2}([.\xa0\u202f]\d{3}){1,2}(,\d+)?)")
+# For each decimal mark, a cell that can only be a number with that mark.
+_DECIMAL_MARKS = {
+    ",": re.compile(r'(?m)(^|;)[ "-]*[\d.]+,\d+[ "]*(;|$)'),
+    ".": re.compile(r'(?m)(^|;)[ "-]*(0\.\d+|\d+\.(\d\d?|\d{4,}))[ "]*(;|$)'),
+}
 _Row = tuple[int, dict[str, str]]
 
 
@@ -43,21 +49,50 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     return _named_cells(path, rows, header)
 
 
+def read_cells(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Read a table that has no header, and yield the line number and cells of each filled row."""
+    text = read_text(path)
+    first = next((line for line in text[:_HEAD].splitlines() if line.strip()), "")
+    separator = next((mark for mark in ";,\t" if mark in first), " ")
+    for line, cells in _rows(path, text, separator):
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and cells[0] != "sep=":
+            yield line, cells
+
+
 def read_headless_table(path: Path, header: Sequence[str]) -> Iterator[_Row]:
-    """Like `read_table`, for a comma-separated file whose columns are known and not named."""
-    return _named_cells(path, _rows(path, read_text(path), ","), header)
+    """Like `read_table`, for a file whose columns are known and not named."""
+    return _named_cells(path, read_cells(path), header)
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    # Spreadsheets separate cells with semicolons where the decimal mark is a comma.
+    marks = {
+        mark for mark, sign in _DECIMAL_MARKS.items() if separator == ";" and sign.search(text)
+    }
     try:
         for row in rows:
             cells = [cell.strip() for cell in row]
-            if separator == ";":  # Spreadsheets use it where the decimal mark is a comma.
-                cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
-            yield rows.line_num, cells
+            yield rows.line_num, [_plain(c, marks) for c in cells] if separator == ";" else cells
     except csv.Error as error:
         raise InputError(f"{path}, line {rows.line_num}: {error}") from error
+
+
+def _plain(cell: str, decimal_marks: set[str]) -> str:
+    """Rewrite a number such as `1.200,5` as `1200.5`, given the decimal marks in its file."""
+    if not _LOCAL_NUMBER.fullmatch(cell):
+        return cell
+    if cell.count(".") == 1 and "," not in cell:
+        if decimal_marks == {"."}:
+            return cell
+        if decimal_marks != {","}:
+            raise csv.Error(
+                f"in {cell!r}, the point could mark decimals or thousands. Save the file "
+                "without thousands separators, or with commas between the cells"
+            )
+    return re.sub(r"[.\s]", "", cell).replace(",", ".")
 
 
 def _named_cells(
@@ -80,7 +115,7 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, i
     wanted = set(map(folded, required))
     found = []
     for separator in _SEPARATORS:
-        rows = csv.reader(io.StringIO(text[:60_000]), delimiter=separator, skipinitialspace=True)
+        rows = csv.reader(io.StringIO(text[:_HEAD]), delimiter=separator, skipinitialspace=True)
         found += [
             (index, -len(row), separator)
             for index, row in enumerate(islice(rows, _ROWS_BEFORE_HEADER))

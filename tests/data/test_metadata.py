@@ -29,6 +29,24 @@ def test_files_as_spreadsheets_save_them(text, tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ("1.200;0,5", [1200, 0.5]),
+        ("1.200;0.5", [1.2, 0.5]),
+        ("1\xa0200,5;1.000.000", [1200.5, 1e6]),
+    ],
+)
+def test_numbers_between_semicolons(cells, values, tmp_path):
+    sample = described(tmp_path, f"file_name;x;y\na.jpg;{cells}").samples[0]
+    assert [sample.attributes["x"], sample.attributes["y"]] == values
+
+
+def test_two_spellings_are_one_clip(tmp_path):
+    samples = described(tmp_path, "file_name,clip\na.jpg,Allée 1\nb.jpg,alle\u0301e\xa01").samples
+    assert [sample.clip for sample in samples] == ["Allée 1"] * 2
+
+
 def test_what_did_not_match_is_noted(tmp_path):
     dataset = described(tmp_path, "file_name,height\na.jpg,3\nc.jpg,4")
     assert dataset.samples[0].attributes == {"site": "old", "image_height": 3}
@@ -46,6 +64,7 @@ def test_what_did_not_match_is_noted(tmp_path):
         ("file_name,site\n1.jpg,n", "line 2: '1.jpg' could be 'x/1.jpg' or 'y/1.jpg'"),
         ("file_name,site\nx/1.jpg,n\nx/1.jpg,s", "lines 2 and 3 give different values"),
         ("file_name,site,Site\nx/1.jpg,n,s", "2 columns named 'site'"),
+        ("file_name;lux\nx/1.jpg;1.200", "line 2: in '1.200', the point could mark"),
         ("file_name,speed\nx/1.jpg,1,5", "line 2: the row has 3 cells"),
         ('file_name,site\nx/1.jpg,"n\ny/1.jpg,s', "unexpected end of data"),
     ],

@@ -38,6 +38,18 @@ def test_mot_rows(rest, name, kind, visibility, tmp_path):
     assert dataset.classes == ["pedestrian"]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'sep=;\n"1";7;11,0;11;20;30;1;1;0,5\n;;;;\n',
+        "1 7  11 11 20 30 1 1 .5",
+        "1\t7\t11\t11\t20\t30",
+    ],
+)
+def test_mot_rows_as_spreadsheets_save_them(rows, tmp_path):
+    assert labelled.labels_of(mot(tmp_path, rows)[0]) == [CAT]
+
+
 def test_mot_sequences_are_clips(tmp_path):
     mot(tmp_path / "train", f"2,7,{BOX},1,1,1\n1,7,-40,11,20,30,1,1,0", None, ("000001", "000002"))
     for copy in ("road-DPM", "road-SDP"):

@@ -19,7 +19,9 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _COLUMNS = ("filename", *_CORNERS, "class")
 _HEADER = re.compile(rb"(?is)\A(?!.*ImageID.*LabelName).*\bx[ _]?min\b")
 # RetinaNet's files have no header.
-_FIRST_ROW = re.compile(rb"\A\s*[^\r\n]+\.\w{3,4}\"?((,-?[\d.]+){4},[^,\r\n]+|,{5})([\r\n]|\Z)")
+_FIRST_ROW = re.compile(
+    rb"\A\s*[^\r\n]+\.\w{3,4}\"?(([,;]-?[\d.]+){4}[,;][^,;\r\n]+|[,;]{5})([\r\n]|\Z)"
+)
 
 
 def from_file(path: Path) -> Source | None:

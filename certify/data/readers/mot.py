@@ -12,6 +12,8 @@ from certify.data.entries import Entry, Listing, Source, counted_notes
 from certify.data.folders import IMAGE_FOLDERS, Folder, parent_of
 from certify.data.frames import frame_folder, missing_frame, numbered_frames
 from certify.data.locate import ImageFinder, ImageFolder
+from certify.data.tables import read_cells
+from certify.errors import InputError
 from certify.files import read_text
 
 _CLASSES = (
@@ -88,7 +90,11 @@ def _entries(file: Path, clip: str, folder: ImageFolder) -> list[Entry]:
     names_file = file.with_name("labels.txt")  # CVAT lists its own classes there
     names = fields.read_lines(names_file) if names_file.is_file() else None
     labels = defaultdict(list)
-    for frame, label in fields.read_rows(file, partial(_row, names=names)):
+    for line, cells in read_cells(file):
+        try:
+            frame, label = _row(cells, names)
+        except ValueError as error:
+            raise InputError(f"{file}, line {line}: {error}") from error
         labels[frame].append(label)
     images = numbered_frames(folder)
     if 0 in images and 0 not in labels:  # Frames count from 1, but CVAT names them from 0.
@@ -98,8 +104,8 @@ def _entries(file: Path, clip: str, folder: ImageFolder) -> list[Entry]:
     return [Entry(image, labels[n], file, clip=clip, frame=n) for n, image in images.items()]
 
 
-def _row(row: str, names: list[str] | None) -> tuple[int, Label]:
-    values = fields.numbers(row.strip(", \t").split(",") if "," in row else row.split(), "a value")
+def _row(cells: list[str], names: list[str] | None) -> tuple[int, Label]:
+    values = fields.numbers(cells, "a value")
     if not 6 <= len(values) <= 10:
         raise ValueError(f"{len(values)} values, where a MOTChallenge row has 6 to 10")
     frame, track, x, y, width, height, *rest = values
