@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from certify.data.drawing import BLUE, ORANGE, RED, Mark, draw, picture_path, save_picture
-from certify.data.images import ImageFile, is_image, list_images
+from certify.data.images import ImageFile, check_brightness, is_image, list_images, read_header
 from certify.defense.output import Defended
 from certify.deployment import DefendedDetector
 from certify.errors import InputError
@@ -90,6 +90,7 @@ class DetectionJob:
         if source.is_dir() or is_image(source.name):
             if not (paths := list_images(source) if source.is_dir() else [source]):
                 raise InputError(f"{source}: no images in this folder")
+            check_brightness([path for path in paths if read_header(path).has_16_bits])
             outputs = {path: picture_path(out, path.relative_to(root).as_posix()) for path in paths}
             job = DetectionJob(root, out, None, outputs)
         elif source.suffix.lower() in VIDEO_SUFFIXES:
