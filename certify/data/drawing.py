@@ -1,4 +1,4 @@
-"""Boxes drawn on pictures."""
+"""Drawing boxes on images, and saving the result."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -18,25 +18,28 @@ BLUE, ORANGE, GREY, RED = "#56b4e9", "#ff9500", "#b0b0b0", "#ff4d40"
 
 
 class Mark(NamedTuple):
+    """A box to draw, as `(x1, y1, x2, y2)`, with its caption and its colour."""
+
     box: Sequence[float]
     caption: str
     colour: str
 
 
 def draw(pixels: Pixels, marks: Iterable[Mark]) -> Pixels:
-    picture = Image.fromarray(pixels)
-    pen = ImageDraw.Draw(picture)
-    unit = max(1, round(max(picture.size) / 640))
+    """Return a copy of the image with the marks drawn on it."""
+    image = Image.fromarray(pixels)
+    pen = ImageDraw.Draw(image)
+    unit = max(1, round(max(image.size) / 640))
     font = ImageFont.load_default(13 * unit)
     for (x1, y1, x2, y2), caption, colour in marks:
         pen.rectangle((x1, y1, x2, y2), outline=colour, width=2 * unit)
         if not (caption := " ".join(caption.split())[:60]):
             continue
         width, height = font.getlength(caption) + 4 * unit, 16 * unit
-        x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)
+        x, y = max(0, min(x1, image.width - width)), max(0, y1 - height)
         pen.rectangle((x, y, x + width, y + height), fill=colour)
         pen.text((x + 2 * unit, y), caption, fill="black", font=font)
-    return np.array(picture)
+    return np.array(image)
 
 
 def encode_picture(pixels: Pixels, kind: str) -> bytes:
@@ -48,15 +51,21 @@ def encode_picture(pixels: Pixels, kind: str) -> bytes:
 
 
 def save_picture(pixels: Pixels, path: Path) -> None:
+    """Save an image as PNG if the path ends in `.png`, and otherwise as JPEG."""
     write_whole(path, encode_picture(pixels, "PNG" if path.suffix.lower() == ".png" else "JPEG"))
 
 
 def picture_path(folder: Path, name: str) -> Path:
+    """Return the output path for an image's name, adding `.jpg` unless it is JPEG or PNG."""
     return folder / (name if name.lower().endswith((".jpg", ".jpeg", ".png")) else f"{name}.jpg")
 
 
 def draw_labels(dataset: Dataset, folder: Path, count: int) -> None:
-    """Draw `count` labelled images, spread evenly over the dataset."""
+    """Draw the labels on `count` images, spread evenly over the dataset, and save them.
+
+    Raises:
+        InputError: If `folder` lies inside the dataset, or if a user's file would be replaced.
+    """
     source = Path(dataset.source)
     homes = {source if source.is_dir() else None} | {
         Path(sample.path).parent for sample in dataset.samples
