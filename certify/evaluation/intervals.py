@@ -3,6 +3,10 @@
 A sample is an image, or a whole clip.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
@@ -11,6 +15,17 @@ from detectors.boxes import Flags, Floats, Ints
 RESAMPLES = 1000
 _TAIL = 0.025
 _UNSEEN_SAMPLES = 3  # the rule of three: what never occurs in n samples has a rate below 3/n
+_AS_FORMAT_1 = ContextVar("as_format_1", default=False)
+
+
+@contextmanager
+def intervals_of_format_1() -> Iterator[None]:
+    """Compute intervals as format 1 did within this block, so that its reports can be verified."""
+    token = _AS_FORMAT_1.set(True)
+    try:
+        yield
+    finally:
+        _AS_FORMAT_1.reset(token)
 
 
 def pooled_interval(hits: Ints | Flags, totals: Ints | Flags, samples: Ints) -> tuple[float, float]:
@@ -54,27 +69,30 @@ def paired_interval(first: Flags, second: Flags, samples: Ints) -> tuple[float, 
     seen = stdtrit(effective - 1, _TAIL) * np.sqrt(variance)
     # The data may lack rare samples in which one run fails completely, so allow for them. Each
     # moves the result at least as far as any sample that was seen.
-    largest = np.abs(net).max() / totals.sum() if net.any() else 1 / count
+    moved = np.abs(net).max() / totals.sum() if net.any() else 1 / count
+    # As in `interval`, one of them may be as large as the largest sample.
+    lost = max(_UNSEEN_SAMPLES / count, 2 * totals.max() / totals.sum())
     down, up = (
-        np.hypot(seen, _UNSEEN_SAMPLES * max(run.mean() / count, largest))
-        for run in (first, second)
+        np.hypot(seen, max(run.mean() * lost, _UNSEEN_SAMPLES * moved)) for run in (first, second)
     )
     return max(float(steps.mean() - down), -1.0), min(float(steps.mean() + up), 1.0)
 
 
 def _independent_counts(hits: Ints, totals: Ints) -> tuple[float, float]:
     """How many independent objects the samples are worth, for the lower and the upper end."""
-    objects, samples = int(totals.sum()), len(totals)
+    objects = int(totals.sum())
     share = hits.sum() / objects
     # What the objects are worth if those of one sample always pass or fail together.
     least = objects**2 / float((totals**2).sum())
     if least == objects or (hits * objects == totals * hits.sum()).all():
         return least, least  # one object per sample, or no spread to measure a correlation from
-    # The data may lack a rare sample whose objects all fail, or all pass, so allow for one.
-    variances = (
-        _resampled_shares(hits, totals).var() + (np.array([share, 1 - share]) / samples) ** 2
-    )
-    few_samples = (stdtrit(objects - 1, _TAIL) / stdtrit(samples - 1, _TAIL)) ** 2
+    # The data may lack a rare sample whose objects all fail, or all pass, so allow for one. It is
+    # as large as the largest that was seen, because crowded scenes are both rare and hard.
+    unseen, effective = totals.max() / objects, max(least, 2)
+    if _AS_FORMAT_1.get():
+        unseen, effective = 1 / len(totals), len(totals)
+    variances = _resampled_shares(hits, totals).var() + (np.array([share, 1 - share]) * unseen) ** 2
+    few_samples = (stdtrit(objects - 1, _TAIL) / stdtrit(effective - 1, _TAIL)) ** 2
     counts = np.maximum(np.minimum(share * (1 - share) / variances, objects) * few_samples, least)
     return float(counts[0]), float(counts[1])
 

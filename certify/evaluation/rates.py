@@ -9,11 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from certify.data.selectors import parse_scope
 from certify.evaluation.intervals import pooled_interval
-from certify.evaluation.model import ByLocation, Certified, Fraction, Report
+from certify.evaluation.model import ByLocation, Certified, Fraction
 from certify.proof.certificate import CERTIFIED, NO_POSITION
-from certify.proof.threat import LOCATIONS
 from detectors.boxes import Ints
 
 
@@ -52,19 +50,3 @@ def rates_by(
     column = np.array(keys, object)
     slices = ((key, column == key) for key, _ in Counter(keys).most_common() if key is not None)
     return {key: rates(verdicts[rows], samples[rows]) for key, rows in slices}
-
-
-def rates_in_scope(report: Report, scope: Sequence[str]) -> ByLocation[Certified]:
-    """Return the certified recall of those of a report's objects that satisfy all the selectors.
-
-    The result equals `certified` of a report that is derived with this scope added.
-
-    Raises:
-        InputError: If an attribute or a value does not exist, or no object is in scope.
-    """
-    chosen = report.object_table().require(parse_scope(scope))
-    verdicts = [
-        [NO_POSITION if item[at] is None else item[at] for at in LOCATIONS]
-        for item in report.objects
-    ]
-    return rates(np.array(verdicts, np.int64)[chosen], report.object_samples()[chosen])

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from certify.config import load_config
 from certify.evaluation.claim import misstated_facts
 from certify.evaluation.derive import derive
+from certify.evaluation.intervals import intervals_of_format_1
 from certify.evaluation.model import CONFIG_FILE, Report
 from certify.evaluation.sampling import independent_samples
 from certify.evidence.record import RunRecord
@@ -53,7 +54,8 @@ def departures(report: Report, evidence: Evidence, record: RunRecord) -> Iterato
 def _as_format_1(report: Report, evidence: Evidence, record: RunRecord) -> Report:
     """Format 1 counted identical images as independent samples, and named files by their paths."""
     images = independent_samples([sample.clip for sample in record.dataset.samples])
-    derived = rederived(report, evidence, record, images)
+    with intervals_of_format_1():
+        derived = rederived(report, evidence, record, images)
     source, guard = record.dataset.source, derived.guard
     if guard and record.guard:
         guard = guard.model_copy(update={"source": record.guard.source})

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from certify.evaluation.intervals import interval, pooled_interval
+from certify.evaluation.intervals import interval, intervals_of_format_1, pooled_interval
 from certify.evaluation.sampling import independent_samples
+from tests.benchmarks.intervals import Scenes, misses, paired_misses
 
 
 @pytest.mark.parametrize("hits", [0, 11, 30])
@@ -48,6 +49,14 @@ def test_the_interval_covers_the_truth_only_if_clips_are_resampled_whole(clips, 
         covered.append([low <= truth <= high for low, high in intervals])
     by_clip, by_frame = np.mean(covered, axis=0)
     assert by_clip >= 0.93 and by_frame < 0.7
+
+
+def test_the_lower_end_holds_when_rare_crowded_clips_are_the_hard_ones():
+    scenes = Scenes("crowded", concentration=10, share=0.5)
+    too_high, _ = misses(scenes, samples=20, trials=300)
+    with intervals_of_format_1():
+        assert too_high <= 0.04 < 0.1 < misses(scenes, samples=20, trials=300)[0]
+    assert paired_misses(Scenes("crowded", 10, 0.9), samples=20, trials=150)[0] <= 0.05
 
 
 def test_images_are_linked_through_clips_and_copies():

@@ -5,13 +5,19 @@ import pytest
 
 import certify
 from certify.evaluation.model import read_report
-from certify.evaluation.rates import rates_in_scope
+from certify.proof.threat import LOCATIONS
+from certify.review.population import Population
 from tests.support.labelled import write
 from tests.support.scenes import FACTORY, edit_json, make_scenes
 
 TIMES = "file_name,timeofday\n" + "".join(
     f"scene0{n}.png,{'night' if n < 2 else 'day'}\n" for n in range(6)
 )
+
+
+def rates_in_scope(report, scope):
+    population = Population(report, None, scope)
+    return type(report.certified).of(map(population.certified, LOCATIONS))
 
 
 @pytest.fixture
