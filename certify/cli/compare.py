@@ -1,3 +1,5 @@
+"""`certify compare`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`certify gate`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -60,6 +62,11 @@ def gate(
     for title, checks in result.sections().items():
         rows = ((c.name, c.found, c.required, "pass" if c.passed else "FAIL") for c in checks)
         show_table(title, ("check", "found", "required", ""), rows)
+        for check in checks:
+            if check.remedy:
+                say(f"{check.name.capitalize()}: {check.remedy}")
+        if any(check.remedy for check in checks):
+            say("")
     if files.page:
         say(f"Page for sign-off: {files.page}")
     say(result.verdict, "bold green" if result else "bold red")

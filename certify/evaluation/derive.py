@@ -10,7 +10,7 @@ import numpy as np
 from certify.config import Config
 from certify.defense.guard.recipe import GuardIdentity
 from certify.evaluation import model
-from certify.evaluation.advice import reach_of_floors, try_thresholds
+from certify.evaluation.advice import try_thresholds
 from certify.evaluation.assessment import HEADLINE_COVERAGES, Assessment
 from certify.evaluation.claim import guard_promise, state_claim
 from certify.evaluation.counting import Counted
@@ -21,6 +21,7 @@ from certify.evaluation.intervals import pooled_interval
 from certify.evaluation.metrics import Tally
 from certify.evaluation.provenance import describe_data, describe_images, describe_origin
 from certify.evaluation.rates import rates, rates_by, recalls, share
+from certify.evaluation.reach import reach_of_floors
 from certify.evaluation.sampling import independent_samples
 from certify.evaluation.tracks import describe_tracks
 from certify.evidence.record import RunRecord, check_patch_fits

@@ -17,9 +17,18 @@ from detectors.detections import Detections
 
 @dataclass(frozen=True)
 class GuardedImage:
-    alert: bool  # on the clean image, with the defended output
-    alone: Ints  # (objects, locations)
-    combined: Ints  # with masking's proof for one patch
+    """What the guard adds for one image.
+
+    Attributes:
+        alert: Whether it alerts on the clean image, given the defended output.
+        alone: Its verdicts without masking, by object and location.
+        combined: Its verdicts together with masking's proof for one patch.
+        seconds: The time of its pass.
+    """
+
+    alert: bool
+    alone: Ints
+    combined: Ints
     seconds: float
 
 
@@ -33,6 +42,19 @@ def assess_guard(
     threat: Threat,
     kinds: Kinds,
 ) -> GuardedImage:
+    """Work out the guard's verdicts for the objects of one image.
+
+    Args:
+        objectness: The guard's scores on the clean image.
+        rule: When those scores raise an alert.
+        image_wh: The image's width and height.
+        output: The defence's output on the clean image.
+        truth: The image's labels.
+        cuts: For each object, the part of the image that all its witnesses' views see.
+        threat: The patch, and what counts as detected.
+        kinds: The labels that count as the same class.
+    """
+
     def alerts(found: Detections) -> bool:
         return len(alert_boxes(objectness, found.boxes, rule)) > 0
 

@@ -1,6 +1,7 @@
 """Writing shares as percentages, without rounding in the reader's favour."""
 
 import math
+from decimal import ROUND_DOWN, Context
 
 
 def percent(share: float | None) -> str:
@@ -20,3 +21,9 @@ def lower_bound(share: float) -> str:
 def upper_bound(share: float) -> str:
     """Return the upper end of an interval, rounded up."""
     return f"{math.ceil(round(share * 1000, 9)) / 1000:.1%}"
+
+
+def rounded_down(share: float) -> str:
+    """Return a patch's share of the image to two digits, such as `0.047%`, and never larger."""
+    digits = Context(prec=2, rounding=ROUND_DOWN).create_decimal(f"{100 * share:.10f}")
+    return f"{digits.normalize():f}%"

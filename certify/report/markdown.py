@@ -16,6 +16,7 @@ def render_markdown(report: Report, attack: Attack | None, warning: str | None) 
         "## Patch certification",
         *([f"**{warning}**"] if warning else []),
         escape(report.claim.statement),
+        escape(text.coverage_headline(report)),
         "\n".join(f"- {escape(condition)}" for condition in report.claim.conditions),
         table(
             (

@@ -38,6 +38,7 @@ def coverage_plot(report: Report) -> str:
 
 
 def trade_off_plot(tuned: Tuned) -> str:
+    """Plot the certified recall that tuning reaches against the precision that it gives up."""
     best, single = (
         {loss: pair[side].recall.tolist() for loss, pair in tuned.trade_off.items()}
         for side in (0, 1)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeVar
 
-from certify.evaluation.advice import FEWEST_OBJECTS
 from certify.evaluation.model import ByLocation, Certified, Reach, Report, ThresholdTrial
-from certify.evaluation.percentages import lower_bound, percent
+from certify.evaluation.percentages import percent, rounded_down
+from certify.evaluation.reach import FEWEST_OBJECTS
 from certify.proof.threat import LOCATIONS
 from certify.report import text
 from certify.report.text import Figure
@@ -129,10 +129,8 @@ def _pixels(length: int | None) -> str:
 
 
 def _largest_patch(reach: Reach) -> Figure:
-    share = reach.largest_share or 0
-    # Rounded down, so that the floor still holds for the share as it is printed.
-    shown = lower_bound(share) if share >= 0.001 else percent(share / 2)
-    return Figure(_pixels(reach.largest_patch), shown if share else "")
+    share = reach.largest_share
+    return Figure(_pixels(reach.largest_patch), rounded_down(share) if share else "")
 
 
 def _threshold_row(trial: ThresholdTrial, report: Report) -> tuple[str, list[Figure]]:

@@ -102,6 +102,7 @@ def show_report(report: Report) -> None:
         for line in (text.false_alerts(guard, report.data.images), guard.statement, ""):
             say(line)
     say(report.claim.statement)
+    say(text.coverage_headline(report))
     for condition in report.claim.conditions:
         say(f"- {condition}")
     loose = "" if report.config.threat.min_iou else "promises no tight box, and "

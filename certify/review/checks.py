@@ -13,6 +13,7 @@ from certify.proof.threat import Location
 from certify.review.comparable import counterparts, object_patch_sizes
 from certify.review.policy import Bound, Policy, Requirement, Targets
 from certify.review.population import Population
+from certify.review.remedies import remedy
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Check:
         required: What the policy requires.
         passed: Whether that is enough.
         requirement: The name of the requirement that it belongs to, if any.
+        remedy: What would help, if it is a missed floor of `min_certified`.
     """
 
     name: str
@@ -32,11 +34,12 @@ class Check:
     required: str
     passed: bool
     requirement: str | None = None
+    remedy: str = ""
 
     @property
     def reason(self) -> str:
-        """The result and what is required, in one line."""
-        return f"{self.name}: {self.found}; required {self.required}"
+        """The result, what is required and what would help, in one line."""
+        return f"{self.name}: {self.found}; required {self.required}. {self.remedy}".rstrip()
 
 
 @collector_paused()
@@ -80,7 +83,8 @@ def _target_checks(
 ) -> Iterator[Check]:
     objects = population.objects
     for at, floor in targets.min_certified.items():
-        yield _certified(f"certified {at}", population.certified(at), floor, bound)
+        check = _certified(f"certified {at}", population.certified(at), floor, bound)
+        yield check if check.passed else replace(check, remedy=remedy(population, at, floor))
     for patch, floors in targets.min_certified_by_patch.items():
         sides = list(map(max, object_patch_sizes(population.report, objects, patch)))
         for at, floor in floors.items():

@@ -16,7 +16,7 @@ def render_junit(result: GateResult) -> bytes:
     for check in result.checks:
         groups.setdefault((check.requirement, check.requirement or check.name), []).append(check)
     cases = [
-        (name, ". ".join(check.reason for check in checks if not check.passed) or None)
+        (name, " ".join(check.reason for check in checks if not check.passed) or None)
         for (_, name), checks in groups.items()
     ]
     return _document(cases, "failure", [*result.notes, *map(str, result.lost)])

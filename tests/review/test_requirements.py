@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -52,6 +53,21 @@ def test_each_requirement_is_a_junit_case_and_a_section_of_the_page(cli, run, tm
     assert "certified far: 66.7% (8/12)" in night.findtext("failure")
     page = (run / "gate.html").read_text()
     assert "FAIL: 2 of 5" in page and "name: at night" in page and "<b>blocks" not in page
+
+
+def test_a_missed_floor_says_what_would_help(run):
+    def judged(**keys):
+        return certify.gate(run, keys).checks[0]
+
+    assert "at least 24 px tall" in judged(min_certified={"far": "80%"}).remedy
+    assert certify.gate(run, requiring(["height>=24px"], min_certified={"far": "80%"}))
+    assert "More independent clips" in judged(min_certified={"far": 0.6}, bound="lower").remedy
+    assert "Neither" in judged(min_certified={"over": "99%"}).remedy
+    certify.rederive(run, patch="60px")
+    remedy = judged(min_certified={"over": "30%"}).remedy
+    side, share = re.search(r"up to (\d+) px \((\S+) of", remedy).groups()
+    for patch, passes in ((f"{side}px", True), (share, True), (f"{int(side) + 1}px", False)):
+        assert judged(min_certified_by_patch={patch: {"over": "30%"}}).passed == passes
 
 
 def test_no_verdict_outlives_its_run_or_survives_an_edit(cli, run, tmp_path):
