@@ -11,6 +11,7 @@ from certify.errors import InputError
 from certify.files import read_text
 
 _Row = TypeVar("_Row")
+_NOT_SET = ("0", "none", "", "false", "unspecified")
 
 
 def read_lines(path: Path) -> list[str]:
@@ -61,20 +62,17 @@ def whole_number(value: Any, what: str) -> int:
 
 
 def size(width: Any, height: Any) -> tuple[float, float]:
-    """Read the stated size of an image. A side that is missing or blank is 0."""
-    width, height = (side.strip() if isinstance(side, str) else side for side in (width, height))
+    """Read the stated size of an image. A side that is missing, blank or `None` is 0."""
+    width, height = (
+        side.strip().removeprefix("None") if isinstance(side, str) else side
+        for side in (width, height)
+    )
     return number(width or 0, "the image's width"), number(height or 0, "the image's height")
 
 
 def flag(value: object, what: str) -> bool:
     """Read a flag that is written as a number or as true or false. A missing one is False."""
-    if not value or (word := str(value).strip().lower()) in (
-        "0",
-        "none",
-        "",
-        "false",
-        "unspecified",
-    ):
+    if not value or (word := str(value).strip().lower()) in _NOT_SET:
         return False
     return word == "true" or number(value, what) != 0
 

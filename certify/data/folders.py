@@ -17,6 +17,7 @@ _SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:\d{4})?", re.IGNOREC
 _SPLIT_WORD = re.compile(r"train|val|test|dev", re.IGNORECASE)
 _SIGNATURE_BYTES = 16_384
 _FILES_SAMPLED = 200
+_NESTING = 4
 
 
 class Folder:
@@ -75,7 +76,9 @@ def subfolders(path: Path) -> list[Path]:
 def has_signature(path: Path, signature: re.Pattern[bytes]) -> bool:
     """Return whether the pattern occurs near the start of the file."""
     with reading(path), path.open("rb") as file:
-        return bool(signature.search(file.read(_SIGNATURE_BYTES).removeprefix(b"\xef\xbb\xbf")))
+        start = file.read(_SIGNATURE_BYTES)
+    # Without byte order marks and zero bytes, UTF-16 is recognised too, and its reader names it.
+    return bool(signature.search(start.lstrip(b"\xef\xbb\xbf\xfe\xff").replace(b"\0", b"")))
 
 
 def split_kind(name: str) -> str | None:
@@ -124,6 +127,7 @@ def label_folders(root: Folder, holds: Callable[[Folder], bool]) -> dict[str, Fo
     Args:
         root: The dataset. The labels may be in it, in `labels`, in `labels/SPLIT`, in `SPLIT`
             or in `SPLIT/labels`, where `labels` stands for any name in LABEL_FOLDERS.
+            Below `labels`, they may be in further subfolders.
         holds: Whether a folder has label files of the format directly in it.
 
     Returns:
@@ -145,7 +149,25 @@ def label_folders(root: Folder, holds: Callable[[Folder], bool]) -> dict[str, Fo
                 for name, found in splits.items()
             )
             return {"": parent} | splits if are_parts else splits
-    return {}
+    return _nested_label_folders(root, holds)
+
+
+def _nested_label_folders(root: Folder, holds: Callable[[Folder], bool]) -> dict[str, Folder]:
+    """Find labels that are sorted into subfolders, as in `labels/val/camera1`."""
+
+    def holds_below(folder: Folder, depth: int = _NESTING) -> bool:
+        parts = folder.subfolders[:_FILES_SAMPLED] if depth else []
+        return any(holds(part) or holds_below(part, depth - 1) for part in parts)
+
+    for labels in filter(holds_below, root.named(*LABEL_FOLDERS)):
+        splits = {part.name: part for part in labels.subfolders if split_kind(part.name)}
+        return splits or {"": labels}
+    return {
+        part.name: labels
+        for part in root.subfolders
+        for labels in part.named(*LABEL_FOLDERS)
+        if split_kind(part.name) and holds_below(labels)
+    }
 
 
 def label_files(root: Folder, suffix: str, accepts: Callable[[Path], bool]) -> list[Path]:

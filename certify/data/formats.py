@@ -34,12 +34,12 @@ AnyPath = str | os.PathLike[str]
 
 # A reader's `from_file` and `find` return None for what is not in its format. The first wins.
 _FILE_READERS = (
-    yolo.from_file, bdd.from_file, label_studio.from_file, coco.from_file, cvat.from_file,
-    darknet.from_file, mot.from_file, box_table.from_file,
+    yolo.from_file, darknet.from_file, bdd.from_file, label_studio.from_file, coco.from_file,
+    cvat.from_file, mot.from_file, box_table.from_file,
 )  # fmt: skip
 _FOLDER_READERS = (
     yolo.find, coco.find, cvat.find, kitti.find, voc.find, darknet.find, mot.find, bdd.find,
-    labelme.find, label_studio.find, box_table.find,
+    labelme.find, label_studio.find, box_table.find, darknet.find_names,
 )  # fmt: skip
 _VALIDATION = re.compile(r"(?i)val(id(ation)?)?\d*")
 
@@ -126,9 +126,10 @@ def _recognise(path: Path) -> Source:
             return source
     raise InputError(
         unread_cause(path)
-        or f"{path}: not a known dataset. Give a YOLO data.yaml, a COCO, BDD100K or Label Studio "
-        "JSON file, a CVAT XML file, a CSV file of boxes, or a folder of Pascal VOC, KITTI, "
-        "Darknet, MOTChallenge or LabelMe labels"
+        or f"{path}: not a known dataset. DATA names the labels, and --images names the images if "
+        "they are elsewhere. Give a YOLO data.yaml, a COCO, BDD100K or Label Studio JSON file, a "
+        "CVAT XML file, a CSV file of boxes, or a folder of Pascal VOC, KITTI, Darknet, "
+        "MOTChallenge or LabelMe labels"
     )
 
 

@@ -96,11 +96,14 @@ class ImageFinder:
             labels: The label file, or the folder of label files.
             hints: Folders that the format itself suggests. They are tried first.
         """
-        if self.given:
-            paths = [*self._for_split(Folder(self.given)), self.given]
-            return [ImageFolder(path, self.split) for path in paths]
         own = Folder(labels if os.path.isdir(labels) else labels.parent)
         above = Folder(parent_of(own.path))
+        if self.given:
+            # DATA may be one split of a set, such as KITTI's training/label_2.
+            home = above if is_structural(own.name) else own
+            split = self.split or (home.name if split_kind(home.name) else "")
+            paths = [*_split_folders(Folder(self.given), split), self.given]
+            return [ImageFolder(path, self.split) for path in paths]
         bases = [own, above]
         if above.name.lower() in LABEL_FOLDERS:
             bases.append(Folder(parent_of(above.path)))
@@ -109,7 +112,7 @@ class ImageFinder:
             paths += counterparts(own.path, LABEL_FOLDERS, IMAGE_FOLDERS)
         if own.name == self.split:
             paths += [*(part.path for part in own.named(*IMAGE_FOLDERS)), own.path]
-        paths += [path for base in bases for path in self._for_split(base)]
+        paths += [path for base in bases for path in _split_folders(base, self.split)]
         for base in bases:
             paths += [*(part.path for part in base.named(*IMAGE_FOLDERS)), base.path]
         merely_near = {base.path for base in bases} - {labels}
@@ -157,15 +160,16 @@ class ImageFinder:
             + USE_IMAGES
         )
 
-    def _for_split(self, base: Folder) -> Iterator[Path]:
-        """Yield `SPLIT/images`, `SPLIT` and `images/SPLIT`. `valid` serves for `val`."""
-        kind = split_kind(self.split)
-        for parent in [base, *base.named(*IMAGE_FOLDERS)] if self.split else []:
-            exact = [part for part in parent.subfolders if part.name == self.split]
-            alike = [part for part in parent.subfolders if kind and split_kind(part.name) == kind]
-            for part in exact or (alike if len(alike) == 1 else []):
-                yield from (inner.path for inner in part.named(*IMAGE_FOLDERS))
-                yield part.path
+
+def _split_folders(base: Folder, split: str) -> Iterator[Path]:
+    """Yield `SPLIT/images`, `SPLIT` and `images/SPLIT`. `valid` serves for `val`."""
+    kind = split_kind(split)
+    for parent in [base, *base.named(*IMAGE_FOLDERS)] if split else []:
+        exact = [part for part in parent.subfolders if part.name == split]
+        alike = [part for part in parent.subfolders if kind and split_kind(part.name) == kind]
+        for part in exact or (alike if len(alike) == 1 else []):
+            yield from (inner.path for inner in part.named(*IMAGE_FOLDERS))
+            yield part.path
 
 
 def tried(folders: Iterable[ImageFolder]) -> str:

@@ -13,11 +13,14 @@ from certify.data.images import is_image
 
 # Label Studio puts this before the name of an uploaded or downloaded file.
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)")
+# It also removes these characters from the name of an upload.
+_NOT_UPLOADED = re.compile(r"[^-\w.]")
 
 
 def path_parts(written: str) -> list[str]:
-    """Split a path from any operating system."""
-    return [part for part in written.strip().replace("\\", "/").split("/") if part not in ("", ".")]
+    """Split a path from any operating system, or Label Studio's `/data/local-files/?d=PATH`."""
+    path = written.strip().replace("\\", "/").replace("/?d=", "/")
+    return [part for part in path.split("/") if part not in ("", ".")]
 
 
 def without_suffix(name: str) -> str:
@@ -48,13 +51,9 @@ class NameIndex:
             stem: The image's path without its suffix. Leading folders may be left out.
             suffix: The image's suffix, if it is known.
         """
-        key = _key(stem)
-        found = self._whole.get(key) or self._endings.get(key)
-        if not found and (prefix := _UPLOAD_PREFIX.match(key)):
-            original = key[prefix.end() :]
-            found = self._whole.get(original) or self._endings.get(original)
-        if not found or len(found) == 1:
-            return found or []
+        found = self._with_key(_key(stem)) or self._before_label_studio(stem)
+        if len(found) <= 1:
+            return found
         last = stem.rpartition("/")[2]
 
         def likeness(index: int) -> tuple[bool, bool]:
@@ -68,6 +67,28 @@ class NameIndex:
         """Like `find`, for a name that may or may not have its suffix."""
         stem = without_suffix(name)
         return self.find(stem, name[len(stem) :])
+
+    def _with_key(self, key: str) -> list[int]:
+        return self._whole.get(key) or self._endings.get(key, [])
+
+    def _before_label_studio(self, stem: str) -> list[int]:
+        """Find the original of a file that Label Studio renamed."""
+        name = stem
+        while prefix := _UPLOAD_PREFIX.match(name):
+            if found := self._with_key(_key(name := name[prefix.end() :])):
+                return found
+        if "%5c" in name.lower():  # A Windows path is escaped whole, and becomes the file name.
+            parts = path_parts(unquote(name))
+            endings = (self._with_key(_key("/".join(parts[n:]))) for n in range(len(parts)))
+            return next(filter(None, endings), [])
+        return self._as_uploaded.get(_key(name), []) if name != stem else []
+
+    @cached_property
+    def _as_uploaded(self) -> dict[str, list[int]]:
+        uploaded: dict[str, list[int]] = defaultdict(list)
+        for key, indices in self._whole.items():
+            uploaded[_NOT_UPLOADED.sub("", key.rpartition("/")[2])] += indices
+        return uploaded
 
     @cached_property
     def _endings(self) -> dict[str, list[int]]:

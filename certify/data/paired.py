@@ -9,7 +9,14 @@ from pathlib import Path
 
 from certify.data.entries import Entry, Listing, Source
 from certify.data.fields import read_lines
-from certify.data.folders import Folder, has_signature, label_folders, other_splits
+from certify.data.folders import (
+    LABEL_FOLDERS,
+    Folder,
+    has_signature,
+    label_folders,
+    other_splits,
+    split_kind,
+)
 from certify.data.images import relative_files
 from certify.data.locate import USE_IMAGES, ImageFinder, ImageFolder, tried
 from certify.data.names import path_parts
@@ -153,9 +160,14 @@ def find_pairs(
     """
     if not (folders := label_folders(root, holds or kind.are_in)):
         return None
+    lists = _image_sets(root)
+    if lists and not any(map(split_kind, folders)):
+        # CVAT keeps the images' subfolders, and its lists name them.
+        for labels in root.named(*LABEL_FOLDERS):
+            if all(part.path.is_relative_to(labels.path) for part in folders.values()):
+                folders = {"": labels}
     if len(folders) == 1:
         ((name, labels),) = folders.items()
-        lists = _image_sets(root)
         # KITTI's test list names unlabelled frames, whose names repeat the training ones.
         if labels.name == "label_2":
             lists.pop("test", None)

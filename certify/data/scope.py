@@ -29,24 +29,36 @@ class Selectable(Protocol):
     """A dataset's label, or a report's object."""
 
     @property
-    def name(self) -> str | None: ...
+    def name(self) -> str | None:
+        """The class."""
+
     @property
-    def box(self) -> Sequence[float]: ...
+    def box(self) -> Sequence[float]:
+        """The corners `(x1, y1, x2, y2)`, in pixels of the original image."""
+
     @property
-    def attributes(self) -> Mapping[str, Value]: ...
+    def attributes(self) -> Mapping[str, Value]:
+        """The attributes of the object."""
 
 
 class Described(Protocol):
     """A dataset's sample, or a report's image."""
 
     @property
-    def width(self) -> int: ...
+    def width(self) -> int:
+        """The width in pixels."""
+
     @property
-    def height(self) -> int: ...
+    def height(self) -> int:
+        """The height in pixels."""
+
     @property
-    def attributes(self) -> Mapping[str, Value]: ...
+    def attributes(self) -> Mapping[str, Value]:
+        """The attributes of the image."""
+
     @property
-    def clip(self) -> str | None: ...
+    def clip(self) -> str | None:
+        """The video that the image is a frame of, if any."""
 
 
 @dataclass(frozen=True)

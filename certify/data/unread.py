@@ -27,7 +27,11 @@ _BY_CONTENT = {
         (rb"annotation_id.*annotator|rectanglelabels", "Label Studio's CSV. Export JSON instead"),
     ],
     ".txt": [
-        (rb"\A(-?\d+,){7}\d+,?\s", f"VisDrone labels, which are not read. {_CONVERT}"),
+        (rb"\A(-?\d+,){7}\d+,?(\s|\Z)", f"VisDrone labels, which are not read. {_CONVERT}"),
+        (
+            rb"\A[A-Z][A-Za-z_ ]+( [\d.]+){4}[ \t]*([\r\n]|\Z)",
+            f"rows of a class name and a box, as downloaders of Open Images write them. {_CONVERT}",
+        ),
         (rb"\A(-?[\d.]+, ?){8}", "MOTChallenge rows. Put the file at SEQUENCE/gt/gt.txt"),
         (rb"\A\S+\.\w+ (\d+,){4}\d", f"Keras YOLO labels, which are not read. {_EXPORT}"),
         (rb"\A\d+ -?\d+ [A-Za-z]\w* \d", f"KITTI tracking labels, which are not read. {_CONVERT}"),
@@ -40,6 +44,7 @@ _BY_CONTENT = {
     ],
     ".json": [
         (rb'"shapes"\s*:', f"LabelMe {_GIVE_FOLDER}"),
+        (rb'(?s)\A\s*\{.*"from_name"', "one Label Studio task. Export the whole project as JSON"),
         (rb'"coordinates"\s*:', f"Create ML labels, which are not read. {_EXPORT}"),
         (rb'"shape_attributes"', f"VGG Image Annotator labels, which are not read. {_EXPORT}"),
         (rb'"classTitle"', f"Supervisely labels, which are not read. {_EXPORT}"),

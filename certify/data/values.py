@@ -60,7 +60,9 @@ def accepted_values(selector: Selector, values: list[str]) -> Flags:
 
 def _equal(key: str, wanted: str, values: list[str]) -> list[str]:
     if key == "class":
-        return classes_named(wanted, values)
+        # Class names are often typed by hand, so one set may have both `Person` and `person`.
+        spellings = set(map(_spelling, classes_named(wanted, values)))
+        return [value for value in values if _spelling(value) in spellings]
     if (quantity := _quantity(wanted)) is not None:
         return [value for value in values if _quantity(value) == quantity]
     return [

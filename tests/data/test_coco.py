@@ -2,7 +2,7 @@ import pytest
 
 from certify import InputError
 from certify.data.formats import read_dataset
-from tests.support.labelled import CAT, coco, coco_document, labels_of, picture, write
+from tests.support.labelled import CAT, coco, coco_document, labels_of, write, write_image
 
 
 def edited(tmp_path, **changes):
@@ -59,7 +59,7 @@ def test_duplicate_ids(section, tmp_path):
 
 def test_crowds_and_flat_boxes_are_ignored_and_their_frame_kept(tmp_path):
     document = coco_document()
-    picture(tmp_path / "b.jpg")
+    write_image(tmp_path / "b.jpg")
     document["images"].append({"id": 2, "file_name": "b.jpg"})
     document["annotations"] += [
         {"image_id": 2, "category_id": 1, "bbox": [0, 0, 9, 9], "iscrowd": 1},
@@ -74,7 +74,7 @@ def test_a_splits_own_folder_comes_first(tmp_path):
     labels, _ = coco(tmp_path)
     write(tmp_path / "annotations/instances_val2017.json", labels.read_bytes())
     labels.unlink()
-    own = picture(tmp_path / "val2017/a.jpg")
+    own = write_image(tmp_path / "val2017/a.jpg")
     assert read_dataset(tmp_path, "val").samples[0].path == str(own)
 
 

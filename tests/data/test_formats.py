@@ -10,7 +10,7 @@ from PIL import Image, ImageFile
 from certify import InputError
 from certify.data.formats import read_dataset
 from tests.support import labelled
-from tests.support.labelled import CAT, FORMATS, labels_of, picture, plain, write
+from tests.support.labelled import CAT, FORMATS, labels_of, plain, write, write_image
 from tests.support.shared import shared
 
 
@@ -106,10 +106,10 @@ def test_files_as_editors_save_them(make, resave, tmp_path):
 
 
 @pytest.mark.parametrize("make", FORMATS)
-def test_pictures_kept_elsewhere(make, tmp_path, monkeypatch):
+def test_images_kept_elsewhere(make, tmp_path, monkeypatch):
     data, _ = make(tmp_path / "data")
     image = the_image(tmp_path)
-    picture(tmp_path / "elsewhere" / image.name)
+    write_image(tmp_path / "elsewhere" / image.name)
     image.unlink()
     with pytest.raises(InputError):
         read_dataset(data)
@@ -152,7 +152,7 @@ def test_any_mutation_gives_a_result_or_a_message(make, tmp_path):
 def test_a_misnamed_label_file_is_an_error(make, misnamed, tmp_path):
     data, (labels, *_) = make(tmp_path)
     image = the_image(tmp_path)
-    picture(image.with_stem("b"))
+    write_image(image.with_stem("b"))
     for listing, line in (
         ("train.txt", "data/obj_train_data/b.jpg"),
         ("ImageSets/Main/val.txt", "b"),

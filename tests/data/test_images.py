@@ -6,7 +6,7 @@ from PIL import Image
 from certify import InputError
 from certify.data.formats import read_dataset
 from certify.data.images import ImageFile, read_header
-from tests.support.labelled import coco, coco_document, picture, yolo
+from tests.support.labelled import coco, coco_document, write_image, yolo
 
 
 def decode(path):
@@ -86,7 +86,7 @@ def test_a_truncated_image_is_named(suffix, kept, tmp_path):
 
 @pytest.mark.parametrize("side", [10_001, 60_000])
 def test_a_huge_image_is_refused_from_its_header(side, tmp_path):
-    path = picture(tmp_path / "huge.bmp")
+    path = write_image(tmp_path / "huge.bmp")
     content = bytearray(path.read_bytes())
     content[18:26] = side.to_bytes(4, "little") * 2
     path.write_bytes(content)

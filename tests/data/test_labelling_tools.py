@@ -15,9 +15,9 @@ from tests.support.labelled import (
     label_studio,
     labelme,
     labels_of,
-    picture,
     studio_result,
     write,
+    write_image,
 )
 
 
@@ -108,7 +108,7 @@ def test_label_studio_reads_one_annotation_and_no_prediction(tmp_path):
         },
     ]
     for name in "abc":
-        picture(tmp_path / f"{name}.jpg")
+        write_image(tmp_path / f"{name}.jpg")
     dataset = read_dataset(write(tmp_path / "export.json", json.dumps(tasks)))
     assert [(s.labels, s.labels_missing, s.attributes) for s in dataset.samples] == [
         (
@@ -129,6 +129,19 @@ def test_label_studios_minimal_export(tmp_path):
     assert labels_of(write(path, json.dumps([task, task | {"annotation_id": 2}]))) == [CAT]
 
 
+def test_an_empty_table_does_not_give_way_to_the_training_split(tmp_path):
+    box_table(tmp_path)
+    (tmp_path / "valid").rename(tmp_path / "train")
+    with pytest.raises(InputError, match=r"valid/_annotations\.csv: the header must name"):
+        read_dataset(box_table(tmp_path, "")[0])
+
+
+def test_a_kitti_name_may_start_with_a_number(tmp_path):
+    write_image(tmp_path / "images/a.png")
+    write(tmp_path / "labels/a.txt", "30 sign 0 0 0 10 10 30 40 0 0 0 0 0 0 0")
+    assert labels_of(tmp_path) == [CAT._replace(name="30 sign")]
+
+
 def test_label_studios_brush_masks_do_not_vanish(tmp_path):
     results = [studio_result(), studio_result(key="b", rle=[0], brushlabels=["cat"])]
     with pytest.raises(InputError, match="brush masks"):
@@ -145,8 +158,8 @@ def test_label_studios_brush_masks_do_not_vanish(tmp_path):
 )
 def test_tables(rows, tmp_path):
     data, _ = box_table(tmp_path, rows)
-    picture(tmp_path / "valid/b.jpg")
-    picture(tmp_path / "valid/c.jpg")
+    write_image(tmp_path / "valid/b.jpg")
+    write_image(tmp_path / "valid/c.jpg")
     assert boxes_of(data) == {"a.jpg": [("cat", *CAT.box)], "b.jpg": [], "c.jpg": []}
     assert [s.labels_missing for s in read_dataset(data).samples] == [False, False, True]
 

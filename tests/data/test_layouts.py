@@ -7,7 +7,7 @@ import pytest
 from certify import InputError
 from certify.data.formats import read_dataset
 from tests.support import labelled
-from tests.support.labelled import CAT, KITTI_ROW, YOLO_ROW, labels_of, picture, voc_xml, write
+from tests.support.labelled import CAT, KITTI_ROW, YOLO_ROW, labels_of, voc_xml, write, write_image
 
 OTHER_ROW = "0 .5 .5 .1 .1"
 LABELME = json.dumps(
@@ -19,7 +19,7 @@ YAML = "names: [cat]\n"
 
 def build(root, files):
     for name, content in files.items():
-        picture(root / name, format="JPEG") if content is None else write(root / name, content)
+        write_image(root / name, format="JPEG") if content is None else write(root / name, content)
 
 
 # DATA is `set`, and `photos`, if there is one, is given as --images. None stands for an image.
@@ -63,6 +63,76 @@ LAYOUTS = {
         "set/labels/0a1b2c3d__a%20b.txt": YOLO_ROW,
         "photos/monday/a b.jpg": None,
     },
+    "Label Studio's YOLO, with ids of the project's own": {
+        "set/classes.txt": "cat\ndog",
+        "set/notes.json": '{"categories": [{"id": "1", "name": "cat"}, {"id": 0, "name": "dog"}]}',
+        "set/labels/a.txt": "1" + YOLO_ROW[1:],
+        "photos/a.jpg": None,
+    },
+    "Label Studio's YOLO, with classes.txt edited afterwards": {
+        "set/classes.txt": "dog\ncat",
+        "set/notes.json": '{"categories": [{"id": 0, "name": "cat"}, {"id": 1, "name": "dog"}]}',
+        "set/labels/a.txt": "1" + YOLO_ROW[1:],
+        "photos/a.jpg": None,
+    },
+    "Label Studio's YOLO, of an upload that it renamed": {
+        "set/classes.txt": "cat",
+        "set/labels/0a1b2c3d__11223344-a_1.txt": YOLO_ROW,
+        "photos/a (1).jpg": None,
+    },
+    "Label Studio's YOLO, of local files on Windows": {
+        "set/classes.txt": "cat",
+        "set/labels/0a1b2c3d__Users%5Cme%5Ca.txt": YOLO_ROW,
+        "photos/a.jpg": None,
+    },
+    "LabelImg, with its predefined classes too": {
+        "set/predefined_classes.txt": "dog",
+        "set/classes.txt": "cat",
+        "set/a.txt": YOLO_ROW,
+        "set/a.jpg": None,
+    },
+    "labels in subfolders of a split": {
+        "set/classes.txt": "cat",
+        "set/labels/val/north/a.txt": YOLO_ROW,
+        "set/images/val/north/a.jpg": None,
+        "set/labels/train/north/a.txt": OTHER_ROW,
+        "set/images/train/north/a.jpg": None,
+    },
+    "CVAT's Ultralytics export of a named subset": {
+        "set/data.yaml": YAML + "path: .\nnight: night.txt",
+        "set/night.txt": "data/images/night/a.jpg",
+        "set/labels/night/a.txt": YOLO_ROW,
+        "set/images/night/a.jpg": None,
+    },
+    "CVAT's VOC, with subfolders and subsets": {
+        "set/ImageSets/Main/Validation.txt": "north/a",
+        "set/ImageSets/Main/Train.txt": "south/a",
+        "set/Annotations/north/a.xml": voc_xml(),
+        "set/JPEGImages/north/a.jpg": None,
+        "set/Annotations/south/a.xml": voc_xml(""),
+        "set/JPEGImages/south/a.jpg": None,
+    },
+    "FiftyOne's VOC, with subfolders and no size": {
+        "set/data/north/monday/a.jpg": None,
+        "set/labels/north/monday/a.xml": voc_xml(head="<size><width>None</width></size>"),
+    },
+    "KITTI's two downloads": {
+        "set/training/label_2/a.txt": KITTI_ROW,
+        "photos/training/image_2/a.png": None,
+        "photos/testing/image_2/a.png": None,
+    },
+    "BDD100K's two downloads": {
+        "set/det_val.json": '[{"name": "a.jpg", "labels": [{"category": "cat", '
+        '"box2d": {"x1": 10, "y1": 10, "x2": 30, "y2": 40}}]}]',
+        "photos/100k/val/a.jpg": None,
+        "photos/10k/val/a.jpg": None,
+    },
+    "LabelMe, beside a list of classes": {
+        "set/a.json": LABELME,
+        "set/a.jpg": None,
+        "set/classes.txt": "cat",
+    },
+    "VOC in UTF-16": {"set/a.jpg": None, "set/a.xml": voc_xml().encode("utf-16")},
     "Darknet, labels beside the names": {
         "set/obj.names": "cat",
         "set/train.txt": "data/obj_train_data/b.jpg",
@@ -148,7 +218,9 @@ def test_layouts(layout, inside, tmp_path, monkeypatch):
     images = tmp_path / "photos" if (tmp_path / "photos").exists() else None
     (sample,) = read_dataset("." if inside else "set", images=images).samples
     assert labelled.plain(sample) == [CAT]
-    assert "train" not in sample.path.removeprefix(str(tmp_path)).replace("obj_train", "")
+    assert "train" not in sample.path.removeprefix(str(tmp_path)).replace("obj_train", "").replace(
+        "training", ""
+    )
 
 
 def test_subfolders_that_are_not_splits_are_one_set(tmp_path):
@@ -178,6 +250,25 @@ def test_the_labels_of_another_split_are_not_misnamed(tmp_path):
     assert [sample.labels_missing for sample in samples] == [False, True]
 
 
+def test_a_misnamed_label_file_in_utf_16_is_an_error(tmp_path):
+    files = {"classes.txt": "cat", "a.jpg": None, "a.txt": YOLO_ROW, "b.jpg": None}
+    build(tmp_path, files | {"b.jpg.txt": YOLO_ROW.encode("utf-16")})
+    with pytest.raises(InputError, match=r"b\.jpg\.txt: this label file matches no image"):
+        read_dataset(tmp_path)
+
+
+def test_a_list_of_classes_with_only_bad_rows(tmp_path):
+    build(tmp_path, {"classes.txt": "cat", "images/a.jpg": None, "labels/a.txt": "0 .5 .5"})
+    with pytest.raises(InputError, match=r"a\.txt, line 1: 3 values"):
+        read_dataset(tmp_path)
+
+
+def test_a_path_from_the_datasets_folder(tmp_path, monkeypatch):
+    labelled.yolo(tmp_path / "datasets/x")
+    monkeypatch.chdir(tmp_path)
+    assert labels_of(write(tmp_path / "configs/x.yaml", YAML + "path: x\nval: images/val")) == [CAT]
+
+
 def test_a_path_from_the_working_folder(tmp_path, monkeypatch):
     labelled.yolo(tmp_path / "datasets/x")
     config = write(tmp_path / "configs/data/x.yaml", YAML + "path: datasets/x\nval: images/val")
@@ -195,6 +286,8 @@ def test_a_path_from_the_working_folder(tmp_path, monkeypatch):
         ("yard.zip", "PK", "an archive. Unpack it"),
         ("train/yard.tfrecord", "x", "TFRecord"),
         ("annotations/a.txt", "684,8,273,116,0,0,0,0\n", "VisDrone .* Convert"),
+        ("Label/a.txt", "Traffic light 10.0 10.0 30.0 40.0", "Open Images"),
+        ("task.json", '{"annotations": [{"result": [{"from_name": "x"}]}]}', "Label Studio task"),
         ("boxes.csv", "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax\n", "Open Images"),
         ("valid/_annotations.json", '[{"annotations": [{"coordinates": {}}]}]', "Create ML"),
         ("results.json", '[{"image_id": 1, "bbox": [1, 2, 3, 4]}]', "a detector's results"),

@@ -134,6 +134,12 @@ def test_tracks_with_like_names_stay_apart():
     assert table.select(parse_scope("track=C1/11")).tolist() == [True, False]
 
 
+def test_a_class_is_selected_in_all_its_spellings():
+    labels = [Label(name, (0, 0, 1, 1)) for name in ("person", "Person", "car")]
+    table = ObjectTable(labels, [Sample("x", "x", 9, 9, labels)], [0, 0, 0])
+    assert table.select(parse_scope("class=person")).tolist() == [True, True, False]
+
+
 def test_numbers_against_a_plain_loop():
     draw = random.Random(0)
     values = [draw.choice([None, 0.5, draw.randrange(101) / 100]) for _ in range(300)]

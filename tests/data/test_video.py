@@ -9,7 +9,7 @@ from certify import InputError
 from certify.data.dataset import Label
 from certify.data.formats import read_dataset
 from tests.support import labelled
-from tests.support.labelled import CAT, boxes_of, cvat_step, cvat_video, mot, picture, write
+from tests.support.labelled import CAT, boxes_of, cvat_step, cvat_video, mot, write, write_image
 
 BOX = "11,11,20,30"
 
@@ -54,7 +54,7 @@ def test_mot_sequences_are_clips(tmp_path):
     mot(tmp_path / "train", f"2,7,{BOX},1,1,1\n1,7,-40,11,20,30,1,1,0", None, ("000001", "000002"))
     for copy in ("road-DPM", "road-SDP"):
         shutil.copytree(tmp_path / "train/yard", tmp_path / "train" / copy)
-    picture(tmp_path / "test/unlabelled/img1/000001.jpg")
+    write_image(tmp_path / "test/unlabelled/img1/000001.jpg")
     samples = read_dataset(tmp_path).samples
     assert [
         (s.clip, s.frame, x.kind, x.attributes["track"]) for s in samples for x in s.labels
@@ -117,6 +117,16 @@ def test_a_cvat_task_of_some_frames(tmp_path):
         read_dataset(data)
 
 
+def test_tracks_on_separate_images_follow_the_order_of_their_names(tmp_path):
+    def export(folder, names):
+        task = "<size>3</size><mode>annotation</mode>"
+        return cvat_video(tmp_path / folder, track(cvat_step(0)), task, names)[0]
+
+    assert left_sides(export("clear", ["a_2", "b_0", "b_1"])) == [[10], [], []]
+    with pytest.raises(InputError, match="as text or by number"):
+        read_dataset(export("unclear", ["0", "2", "10"]))
+
+
 def test_each_task_of_a_cvat_project_is_a_clip(tmp_path):
     tasks = "".join(
         f"<task><id>{key}</id><name>{name}</name><size>2</size><subset>{subset}</subset></task>"
@@ -127,7 +137,7 @@ def test_each_task_of_a_cvat_project_is_a_clip(tmp_path):
     write(tmp_path / "annotations.xml", f"<annotations>{meta}{tracks}</annotations>")
     for subset, count in (("Train", 2), ("Validation", 4)):
         for frame in range(count):
-            picture(tmp_path / f"images/{subset}/frame_{frame:06}.PNG")
+            write_image(tmp_path / f"images/{subset}/frame_{frame:06}.PNG")
     assert [sample.clip for sample in read_dataset(tmp_path).samples] == ["y", "y", "z", "z"]
     assert left_sides(tmp_path) == [[], [], [], [10]]
 
@@ -156,7 +166,7 @@ def test_bdd_with_a_file_for_each_image(tmp_path):
         {"category": "trailer", "box2d": box},
     ]
     for name, found in (("a", objects), ("b", [])):
-        picture(tmp_path / f"images/100k/val/{name}.jpg")
+        write_image(tmp_path / f"images/100k/val/{name}.jpg")
         document = {"name": name, "frames": [{"objects": found}]}
         write(tmp_path / f"labels/100k/val/{name}.json", json.dumps(document))
     assert [[(x.name, x.kind) for x in s.labels] for s in read_dataset(tmp_path).samples] == [

@@ -7,11 +7,11 @@ from tests.support.labelled import (
     VOC_BOX,
     cvat,
     labels_of,
-    picture,
     plain,
     voc,
     voc_xml,
     write,
+    write_image,
 )
 
 PART = f"<part><name>head</name>{VOC_BOX.replace('>11<', '>1<')}</part>"
@@ -31,8 +31,8 @@ def test_voc_quirks(xml, tmp_path):
 
 
 def test_a_loose_folder(tmp_path):
-    picture(tmp_path / "photo.v2.JPG", format="JPEG")
-    picture(tmp_path / "unlabelled.png")
+    write_image(tmp_path / "photo.v2.JPG", format="JPEG")
+    write_image(tmp_path / "unlabelled.png")
     hard = f"<object><name>cat</name><difficult>1</difficult>{VOC_BOX}</object>"
     write(
         tmp_path / "x.xml",
@@ -73,7 +73,7 @@ def test_cvat_shapes(shape, tmp_path):
 
 def test_a_folder_with_two_kinds_of_label_is_refused(tmp_path):
     for name in ("a.jpg", "b.jpg"):
-        picture(tmp_path / name)
+        write_image(tmp_path / name)
     write(tmp_path / "a.xml", voc_xml())
     write(tmp_path / "b.txt", "0 .5 .5 .2 .2")
     with pytest.raises(InputError, match=r"b\.jpg: it has YOLO labels"):
@@ -96,7 +96,7 @@ def test_cvat_attributes_and_tags(tmp_path):
         '<attribute name="height">tall</attribute></box><tag label="night"/></image>'
         '<image name="b.jpg">'
     )
-    picture(tmp_path / "images/b.jpg")
+    write_image(tmp_path / "images/b.jpg")
     first, second = read_dataset(cvat(tmp_path, shapes)[0]).samples
     assert first.labels[0].attributes == {"occluded": 1, "object_height": "tall"}
     assert (first.attributes, second.attributes) == ({"night": True}, {"night": False})

@@ -6,7 +6,16 @@ import pytest
 from certify import InputError
 from certify.data.dataset import Label
 from certify.data.formats import read_dataset
-from tests.support.labelled import CAT, YOLO_ROW, darknet, labels_of, picture, plain, write, yolo
+from tests.support.labelled import (
+    CAT,
+    YOLO_ROW,
+    darknet,
+    labels_of,
+    plain,
+    write,
+    write_image,
+    yolo,
+)
 
 
 @pytest.mark.parametrize(
@@ -42,9 +51,9 @@ def test_bad_rows_are_named(row, cause, tmp_path):
 
 def test_empty_and_missing_label_files_are_background(tmp_path):
     data, _ = yolo(tmp_path)
-    picture(tmp_path / "images/val/empty.JPG", format="PNG")
+    write_image(tmp_path / "images/val/empty.JPG", format="PNG")
     write(tmp_path / "labels/val/empty.TXT", "")
-    picture(tmp_path / "images/val/猫 missing.png")
+    write_image(tmp_path / "images/val/猫 missing.png")
     samples = read_dataset(data).samples
     assert [(s.name, len(s.labels), s.labels_missing) for s in samples] == [
         ("a.jpg", 1, False),
@@ -78,7 +87,7 @@ def test_no_object_at_all_says_where_labels_were_sought(tmp_path):
 def test_paths_resolve_from_the_yamls_folder(where, tmp_path, monkeypatch):
     data, _ = yolo(tmp_path / "set", yaml=f"{where}\nnames: [cat]")
     write(tmp_path / "set/val.txt", "./images/val/a.jpg\n")
-    picture(tmp_path / "working/images/val/decoy.jpg")
+    write_image(tmp_path / "working/images/val/decoy.jpg")
     monkeypatch.chdir(tmp_path / "working")
     assert labels_of(data) == [CAT]
     assert read_dataset(data).notes == ["Images from set/images/val."]
@@ -99,7 +108,7 @@ def test_a_wrong_path_lists_what_was_tried(tmp_path):
 
 def test_namesakes_in_two_folders_stay_apart(tmp_path):
     data, _ = yolo(tmp_path, yaml="val: [images/val, images/more]\nnames: [cat]")
-    picture(tmp_path / "images/more/a.jpg")
+    write_image(tmp_path / "images/more/a.jpg")
     assert [(s.name, plain(s)) for s in read_dataset(data).samples] == [
         ("more/a.jpg", []),
         ("val/a.jpg", [CAT]),
@@ -126,7 +135,7 @@ def test_alias_expansion_is_refused(tmp_path):
 
 
 def test_a_labelimg_folder(tmp_path):
-    picture(tmp_path / "a.jpg")
+    write_image(tmp_path / "a.jpg")
     write(tmp_path / "a.txt", YOLO_ROW)
     write(tmp_path / "classes.txt", "cat\n")
     assert labels_of(tmp_path) == [CAT]
@@ -140,7 +149,7 @@ def test_a_label_file_without_its_image_is_noted(tmp_path):
 
 def test_another_set_is_never_read_in_place_of_the_named_one(tmp_path):
     data, _ = yolo(tmp_path)
-    picture(tmp_path / "images/train/b.jpg")
+    write_image(tmp_path / "images/train/b.jpg")
     assert len(read_dataset(data, images=tmp_path / "images").samples) == 1
     with pytest.raises(InputError, match="cannot find the val images"):
         read_dataset(yolo(tmp_path, yaml="val: night/images/val\nnames: [cat]")[0])
@@ -196,7 +205,7 @@ def test_seven_values_are_decided_from_the_whole_set(tmp_path):
     data, _ = yolo(tmp_path, "0 .2 .5 .2 .6 .9 1")
     with pytest.raises(InputError, match=r"a\.txt: cannot tell .* triangle"):
         read_dataset(data)
-    picture(tmp_path / "images/val/b.jpg")
+    write_image(tmp_path / "images/val/b.jpg")
     write(tmp_path / "labels/val/b.txt", "0 .2 .5 .2 .6 .9 2")
     assert labels_of(data) == [CAT, CAT]
 

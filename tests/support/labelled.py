@@ -19,7 +19,7 @@ def write(path, text):
     return path
 
 
-def picture(path, size=(100, 50), **options):
+def write_image(path, size=(100, 50), **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.new("RGB", size).save(path, **options)
     return path
@@ -59,7 +59,7 @@ def coco_document():
 
 
 def yolo(root, rows=YOLO_ROW, yaml="val: images/val\nnames: [cat, dog]\n"):
-    picture(root / "images/val/a.jpg")
+    write_image(root / "images/val/a.jpg")
     return root / "data.yaml", [
         write(root / "labels/val/a.txt", rows),
         write(root / "data.yaml", yaml),
@@ -67,7 +67,7 @@ def yolo(root, rows=YOLO_ROW, yaml="val: images/val\nnames: [cat, dog]\n"):
 
 
 def darknet(root):
-    picture(root / "obj_train_data/a.jpg")
+    write_image(root / "obj_train_data/a.jpg")
     return root, [
         write(root / "obj_train_data/a.txt", YOLO_ROW),
         write(root / "obj.names", "cat\ndog\n"),
@@ -76,13 +76,13 @@ def darknet(root):
 
 
 def coco(root, document=None):
-    picture(root / "a.jpg")
+    write_image(root / "a.jpg")
     path = write(root / "labels.json", json.dumps(document or coco_document(), indent=1))
     return path, [path]
 
 
 def voc(root, xml=None):
-    picture(root / "JPEGImages/a.jpg")
+    write_image(root / "JPEGImages/a.jpg")
     return root, [
         write(root / "Annotations/a.xml", xml or voc_xml()),
         write(root / "ImageSets/Main/val.txt", "a\n"),
@@ -90,12 +90,12 @@ def voc(root, xml=None):
 
 
 def kitti(root, rows=KITTI_ROW):
-    picture(root / "training/image_2/a.png")
+    write_image(root / "training/image_2/a.png")
     return root, [write(root / "training/label_2/a.txt", rows)]
 
 
 def cvat(root, shapes='<box label="cat" xtl="10" ytl="10" xbr="30" ybr="40"/>'):
-    picture(root / "images/a.jpg")
+    write_image(root / "images/a.jpg")
     image = f'<image name="a.jpg" width="100" height="50">\n{shapes}\n</image>'
     xml = f"<annotations>\n{image}\n</annotations>\n"
     return root, [write(root / "annotations.xml", xml)]
@@ -103,7 +103,7 @@ def cvat(root, shapes='<box label="cat" xtl="10" ytl="10" xbr="30" ybr="40"/>'):
 
 def cvat_video(root, tracks=None, task="<name>yard</name><size>1</size>", frames=("frame_000000",)):
     for frame in frames:
-        picture(root / f"images/{frame}.PNG")
+        write_image(root / f"images/{frame}.PNG")
     tracks = tracks or f'<track id="0" label="cat">\n{cvat_step(0)}\n</track>'
     meta = f"<meta><task>{task}<mode>interpolation</mode></task></meta>"
     return root, [
@@ -116,7 +116,7 @@ def cvat_step(frame, x=10, outside=0):
 
 
 def labelimg(root):
-    picture(root / "images/val/a.jpg")
+    write_image(root / "images/val/a.jpg")
     return root, [
         write(root / "labels/val/a.txt", YOLO_ROW),
         write(root / "labels/val/classes.txt", "cat\n"),
@@ -124,7 +124,7 @@ def labelimg(root):
 
 
 def labelme(root, *shapes, **fields):
-    picture(root / "a.jpg")
+    write_image(root / "a.jpg")
     shapes = shapes or [{"label": "cat", "shape_type": "rectangle", "points": [[30, 10], [10, 40]]}]
     document = {"shapes": shapes, "imageWidth": 100, "imageHeight": 50} | fields
     return root, [write(root / "a.json", json.dumps(document, indent=1))]
@@ -142,7 +142,7 @@ def studio_result(kind="rectanglelabels", key="r1", **value):
 
 
 def label_studio(root, annotations=None, image="/data/upload/1/0a1b2c3d-a.jpg"):
-    picture(root / "images/a.jpg")
+    write_image(root / "images/a.jpg")
     task = {"annotations": annotations or [{"result": [studio_result()]}], "data": {"image": image}}
     path = write(root / "project-1.json", json.dumps([task], indent=1))
     return path, [path]
@@ -151,12 +151,12 @@ def label_studio(root, annotations=None, image="/data/upload/1/0a1b2c3d-a.jpg"):
 def box_table(
     root, rows="filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,100,50,cat,10,10,30,40\n"
 ):
-    picture(root / "valid/a.jpg")
+    write_image(root / "valid/a.jpg")
     return root, [write(root / "valid/_annotations.csv", rows)]
 
 
 def bdd(root, label=None, **fields):
-    picture(root / "images/100k/val/a.jpg")
+    write_image(root / "images/100k/val/a.jpg")
     box = {"id": "7", "category": "cat", "box2d": {"x1": 10, "y1": 10, "x2": 30, "y2": 40}}
     frame = {"name": "a.jpg", "labels": [box | (label or {}), {"category": "lane", "poly2d": []}]}
     path = write(root / "labels/det_20/det_val.json", json.dumps([frame | fields], indent=1))
@@ -165,7 +165,7 @@ def bdd(root, label=None, **fields):
 
 def mot(root, rows="1,7,11,11,20,30,1,1,0.5\n", names="cat\n", frames=("000001",)):
     for frame in frames:
-        picture(root / f"yard/img1/{frame}.jpg")
+        write_image(root / f"yard/img1/{frame}.jpg")
     files = [write(root / "yard/gt/gt.txt", rows)]
     return root, files + ([write(root / "yard/gt/labels.txt", names)] if names else [])
 

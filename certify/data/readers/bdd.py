@@ -49,7 +49,11 @@ def find(folder: Folder) -> Source | None:
 def _read(files: list[Path], finder: ImageFinder) -> Listing:
     entries = [entry for path in files for entry in _entries(path)]
     roots = [parent / "images" for parent in files[0].absolute().parents[: _FOLDER_DEPTH + 1]]
-    hints = [root / kind / finder.split for root in roots for kind in ("100k", "track")]
+    # The set `10k` has other copies of some of the images, and a track's frames have their own.
+    kind = "track" if entries and entries[0].clip else "100k"
+    if finder.given and (finder.given / kind).is_dir():
+        finder = ImageFinder(finder.given / kind, finder.split)
+    hints = [root / kind / finder.split for root in roots]
     return Listing(with_images(entries, finder, filter(Path.is_dir, hints)))
 
 

@@ -15,6 +15,7 @@ from certify.data.locate import ImageFinder, ImageFolder
 from certify.data.tables import read_headless_table, read_table
 from certify.errors import InputError
 
+_ROBOFLOW_NAME = "_annotations.csv"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _COLUMNS = ("filename", *_CORNERS, "class")
 _HEADER = re.compile(rb"(?is)\A(?!.*ImageID.*LabelName).*\bx[ _]?min\b")
@@ -39,7 +40,9 @@ def find(folder: Folder) -> Source | None:
 
 
 def _is_table(path: Path) -> bool:
-    return has_signature(path, _FIRST_ROW) or has_signature(path, _HEADER)
+    # A damaged file of the validation split must not leave the training split as the only one.
+    is_roboflows = path.name == _ROBOFLOW_NAME
+    return is_roboflows or has_signature(path, _FIRST_ROW) or has_signature(path, _HEADER)
 
 
 def _read(path: Path, finder: ImageFinder) -> Listing:
@@ -78,7 +81,7 @@ def _label(cells: dict[str, str]) -> Label:
 
 def _unlisted(entries: list[Entry], path: Path) -> list[Entry]:
     """Roboflow writes no row for an image without objects, but puts it in the split's folder."""
-    if path.name != "_annotations.csv" or not entries:
+    if path.name != _ROBOFLOW_NAME or not entries:
         return []
     folder = ImageFolder(Path(os.path.dirname(entries[0].image)), recursive=False)
     if Folder(folder.path).name != Folder(path.parent).name:

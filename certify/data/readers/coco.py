@@ -16,7 +16,8 @@ from certify.data.unread import unread_cause
 from certify.files import reading
 
 _SIGNATURE = re.compile(
-    rb'(?s)\A\s*\{(?!.*"box2d").*"(images|annotations|categories|info|licenses|videos)"\s*:'
+    rb'(?s)\A\s*\{(?!.*"(box2d|from_name|imagePath)")'  # BDD100K, Label Studio, LabelMe
+    rb'.*"(images|annotations|categories|info|licenses|videos)"\s*:'
 )
 _USUAL_NAME = re.compile(
     r"(?i)_?(instances|annotations?|coco|labels|result|train|val|test)\b|.*\.coco|instances_"

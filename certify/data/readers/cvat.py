@@ -30,7 +30,7 @@ class _Task:
 
     name: str
     subset: str = ""
-    is_video: bool = False
+    mode: str = ""  # "interpolation" for a video, and "annotation" for separate images
     frames: range | None = None
     size: tuple[float, float] = (0, 0)
     tracked: dict[int, list[Label]] = field(default_factory=lambda: defaultdict(list))
@@ -91,7 +91,7 @@ class _Export:
             self.tasks[key] = task = _Task(
                 fields.text(node.findtext("name") or f"{node.tag} {key}", "a task's name"),
                 subset,
-                node.findtext("mode") == "interpolation",
+                (node.findtext("mode") or "").strip(),
                 _frames(node, offsets[subset]),
                 fields.size(
                     sizes.findtext("original_size/width"), sizes.findtext("original_size/height")
@@ -111,7 +111,7 @@ class _Export:
         size = fields.size(node.get("width"), node.get("height"))
         entry = Entry(node.get("name", ""), labels, self.path, size, left_out=left_out)
         entry.attributes = attributes_of(tags, "image")
-        if (task := self._task_of(node)).is_video:
+        if (task := self._task_of(node)).mode == "interpolation":
             entry.clip, entry.frame = task.name, fields.whole_number(node.get("id"), "id")
         self.images[node.get("subset", "")].append(entry)
 
@@ -182,21 +182,7 @@ def _frames(task: Element, offset: int) -> range | None:
 def _video_listing(
     tasks: list[_Task], folder: ImageFolder, path: Path, classes: list[str]
 ) -> Listing:
-    images, notes = numbered_frames(folder), []
-    spans = [task.frames for task in tasks if task.frames]
-    # CVAT's own names count from 0. Others may count from 1, as FFmpeg's do, or not at all.
-    are_frame_numbers = 0 in images or (images and all(any(n in s for s in spans) for n in images))
-    if spans and not are_frame_numbers:
-        if sum(map(len, spans)) != len(folder.names):
-            raise InputError(
-                f"{path}: cannot tell which frame each of the {len(folder.names)} images in "
-                f"{folder.path} is. Export the task from CVAT with its images"
-            )
-        by_name = [folder.absolute(name) for name in sorted(folder.names)]
-        is_video = images and tasks[0].is_video
-        in_order = [images[number] for number in sorted(images)] if is_video else by_name
-        images = dict(zip((frame for span in spans for frame in span), in_order, strict=True))
-        notes.append("The images are not named by frame number, so they were taken in name order.")
+    images, notes = _images_by_frame(tasks, folder, path)
     entries = []
     for task in tasks:
         if absent := task.tracked.keys() - images.keys():
@@ -208,6 +194,39 @@ def _video_listing(
         if entries:
             entries[-1].left_out = task.left_out
     return Listing(entries, classes, notes)
+
+
+def _images_by_frame(
+    tasks: list[_Task], folder: ImageFolder, path: Path
+) -> tuple[dict[int, str], list[str]]:
+    """Return the image of each frame, and a note if the images' names do not state the frames."""
+    numbered = numbered_frames(folder)
+    spans = [task.frames for task in tasks if task.frames]
+    is_complete = sum(map(len, spans)) == len(folder.names)
+    if is_complete and tasks[0].mode == "annotation":
+        numbered = {}  # These images keep their own names, whose numbers are not frames.
+    # CVAT's own names count from 0. Others may count from 1, as FFmpeg's do, or not at all.
+    all_fit = bool(numbered) and all(any(n in span for span in spans) for n in numbered)
+    if not spans or all_fit or 0 in numbered:
+        return numbered, []
+    if not is_complete:
+        raise InputError(
+            f"{path}: cannot tell which frame each of the {len(folder.names)} images in "
+            f"{folder.path} is. Export the task from CVAT with its images"
+        )
+    names = sorted(folder.names, key=_with_padded_numbers)
+    if tasks[0].mode == "annotation" and names != sorted(names):
+        raise InputError(
+            f"{path}: the tracks give frame numbers, but CVAT may have sorted the images in "
+            f"{folder.path} as text or by number. Export the task as 'CVAT for images'"
+        )
+    frames = (frame for span in spans for frame in span)
+    images = dict(zip(frames, map(folder.absolute, names), strict=True))
+    return images, ["The images are not named by frame number, so they were taken in name order."]
+
+
+def _with_padded_numbers(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def _attribute_pairs(node: Element) -> list[tuple[str, str | None]]:

@@ -1,5 +1,6 @@
 """YOLO labels without a YAML file: Darknet's `obj.names`, or the `classes.txt` of LabelImg."""
 
+import re
 from functools import partial
 from pathlib import Path
 
@@ -21,15 +22,19 @@ from certify.data.names import path_parts
 from certify.data.paired import Pairing
 from certify.data.readers.yolo_folders import Part, listed_parts, read_parts
 from certify.data.readers.yolo_labels import SIGNATURE, YoloRows
+from certify.data.unread import unread_cause
 from certify.errors import InputError
-from certify.files import read_text
+from certify.files import read_json, read_text, reading
 
 _NAME_FILES = (".names", "_darknet.labels", "classes.txt")
+_STUDIO_NOTES = "notes.json"
 
 
 def from_file(path: Path) -> Source | None:
     """Open the dataset that a `.data` file or a list of class names belongs to."""
-    return find(Folder(path.parent)) if path.name.endswith((".data", *_NAME_FILES)) else None
+    if not path.name.endswith((".data", _STUDIO_NOTES, *_NAME_FILES)):
+        return None
+    return find(folder := Folder(path.parent)) or find_names(folder)
 
 
 def find(folder: Folder) -> Source | None:
@@ -39,8 +44,6 @@ def find(folder: Folder) -> Source | None:
     if names and (lists := _lists(folder)):
         listed = {split: partial(_read_listed, names, path) for split, path in lists.items()}
         return Source("Darknet", folder.path, listed)
-    if names and not folders:
-        folders = {"": folder}
     # LabelImg and Roboflow put a list of names in each split, and their orders may differ.
     own = {split: _names_near(labels) or names for split, labels in folders.items()}
     found = list(filter(None, own.values()))
@@ -52,6 +55,17 @@ def find(folder: Folder) -> Source | None:
         for split, labels in folders.items()
     }
     return Source("Darknet", folder.path, splits)
+
+
+def find_names(folder: Folder) -> Source | None:
+    """Recognise a list of class names without any valid label row, so that the fault is named.
+
+    This comes after all other readers, because their datasets may have such a list too.
+    """
+    if (names := _names_file(folder)) is None or unread_cause(folder.path):
+        return None
+    labels = next(iter(folder.named(*LABEL_FOLDERS)), folder)
+    return Source("Darknet", folder.path, {"": partial(_read_folder, names, labels.path)})
 
 
 def _names_near(labels: Folder) -> Path | None:
@@ -86,6 +100,7 @@ def _lists(folder: Folder) -> dict[str, Path]:
 def _names_file(folder: Folder) -> Path | None:
     for ending in _NAME_FILES:
         files = list(folder.files(ending))
+        files = [path for path in files if path.name == ending] or files
         if len(files) > 1:
             raise InputError(
                 f"{folder.path}: two lists of class names, {files[0].name} and {files[1].name}"
@@ -101,7 +116,25 @@ def _rows(names_file: Path) -> YoloRows:
         raise InputError(
             f"{names_file}, line {names.index('') + 1}: a blank line makes the class ids ambiguous"
         )
-    return YoloRows(dict(enumerate(names)))
+    return YoloRows(_studio_ids(names_file, names) or dict(enumerate(names)))
+
+
+def _studio_ids(names_file: Path, names: list[str]) -> dict[int, str]:
+    """Return the class ids in Label Studio's notes, if those list the same names.
+
+    A project may choose its ids, and then they are not the line numbers of `classes.txt`.
+    """
+    path = names_file.with_name(_STUDIO_NOTES)
+    if not (path.is_file() and has_signature(path, re.compile(rb'\A\s*\{.*"categories"', re.S))):
+        return {}
+    with reading(path):
+        rows = fields.records(read_json(path).get("categories"), "categories")
+        if [str(row.get("name")).strip() for row in rows] != names:
+            return {}
+        ids = [fields.whole_number(row.get("id"), "the id of a category") for row in rows]
+        if len(set(ids)) < len(ids):
+            raise ValueError("two categories have the same id, so their labels are ambiguous")
+    return dict(sorted(zip(ids, names, strict=True)))
 
 
 def _read_listed(names_file: Path, image_list: Path, finder: ImageFinder) -> Listing:

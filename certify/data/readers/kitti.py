@@ -10,8 +10,10 @@ from certify.data.entries import Entry, Source
 from certify.data.folders import Folder
 from certify.data.paired import LabelFiles, find_pairs
 
+# A row that starts with two numbers is a YOLO polygon, or belongs to KITTI's tracking set.
 _SIGNATURE = re.compile(
-    rb"\A\s*+(?![-\d.]+\s)[^\r\n]{1,80}?([ \t]+-?[\d.][-+\d.e]*){14}[ \t]*([\r\n]|\Z)"
+    rb"\A\s*+(?![-\d.]+\s+-?[\d.]+([eE]-?\d+)?\s)"
+    rb"[^\r\n]{1,80}?([ \t]+-?[\d.][-+\d.e]*){14}[ \t]*([\r\n]|\Z)"
 )
 _NUMBERS = 14  # after the class name; a score may follow them
 _NUMBER = re.compile(r"-?[\d.]+([eE][-+]?\d+)?")

@@ -19,8 +19,8 @@ from certify.data.markup import read_compact_json
 from certify.files import reading
 
 _SIGNATURE = re.compile(
-    rb'(?s)\A\s*\[.*"(from_name|original_width|rectanglelabels|was_cancelled|annotation_id|'
-    rb'total_annotations)"'
+    rb'(?s)\A\s*\[.*"(from_name|original_width|(rectangle|polygon|ellipse)labels|was_cancelled|'
+    rb'annotation_id|total_annotations)"'
 )
 _NOT_ATTRIBUTES = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
 _Row = dict[str, Any]

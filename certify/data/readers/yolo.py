@@ -25,7 +25,7 @@ def from_file(path: Path) -> Source | None:
         return None
     document = read_yaml(path)
     if not isinstance(document, dict) or not (
-        splits := [s for s in document if s.lower() in _SPLITS and document[s]]
+        splits := [key for key, value in document.items() if _is_split(key, value)]
     ):
         raise InputError(f"{path}: not a YOLO dataset: it names no train, val or test images")
     return Source("YOLO", path, {split: partial(_read, path, document, split) for split in splits})
@@ -39,6 +39,11 @@ def find(folder: Folder) -> Source | None:
     if len(files) > 1:
         raise InputError(f"{folder.path}: give one of {', '.join(map(str, files))}")
     return from_file(files[0]) if files else None
+
+
+def _is_split(key: str, value: object) -> bool:
+    """CVAT adds a list of images for each subset, which may have any name."""
+    return bool(value) and (key.lower() in _SPLITS or value == f"{key}.txt")
 
 
 def _read(path: Path, document: dict[str, Any], split: str, finder: ImageFinder) -> Listing:
@@ -80,9 +85,11 @@ class _Paths:
         self._yaml, self._is_roboflow = yaml, "roboflow" in document
         home, root = yaml.parent, _as_path(document.get("path") or ".")
         self._own_roots = [home / root, home, home / root.name, home / "datasets" / root.name]
-        # Ultralytics resolves `path` from the working folder.
+        # Ultralytics resolves `path` from the working folder, and then from `datasets` in it.
         self._working_root, self._is_named = Path.cwd() / root, root != Path()
-        project_roots = [parent_of(home) / root] if self._is_named else []
+        project_roots = (
+            [Path.cwd() / "datasets" / root, parent_of(home) / root] if self._is_named else []
+        )
         self.roots = list(dict.fromkeys([*self._own_roots, self._working_root, *project_roots]))
 
     def resolve(self, written: str, split: str) -> Path:
@@ -101,7 +108,8 @@ class _Paths:
             return found
         tried = ", ".join(dict.fromkeys(map(str, own + others)))
         raise InputError(
-            f"{self._yaml}: cannot find the {split} images {written!r}; tried {tried}. {USE_IMAGES}"
+            f"{self._yaml}: cannot find the {split} images {written!r}; tried {tried}. "
+            f"{USE_IMAGES}. To read another split, use --split"
         )
 
     def _candidates(self, entry: Path) -> list[Path]:

@@ -83,7 +83,8 @@ class YoloRows:
         if len(values) < 4 or (len(values) % 2 and len(values) > 5):
             raise ValueError(
                 f"{len(values) + 1} values; a row is a class and then a box (4 values) or a "
-                "polygon (6 or more, in pairs). Keypoints need kpt_shape in the YAML"
+                "polygon (6 or more, in pairs). Only a box may be followed by a score or a track "
+                "id. Keypoints need kpt_shape in the YAML"
             )
         if (name := self.names.get(class_id)) is None:  # type: ignore[call-overload]
             raise ValueError(f"class {class_id:g} has no name")
