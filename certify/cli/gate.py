@@ -41,7 +41,7 @@ def gate(
     from certify.review.gate import gate as judge
     from certify.review.gate_files import GateFiles
 
-    files = GateFiles.checked(run, junit, page, policy, model, data, baseline)
+    files = GateFiles.checked(run, junit, page, policy, model, data, baseline, images, metadata)
     try:
         result = judge(
             run,

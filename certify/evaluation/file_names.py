@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from certify.evidence.record import RunRecord
@@ -34,10 +35,15 @@ def public_notes(record: RunRecord) -> list[str]:
         for folder in (_absolute(folder, record) for folder in image_folders)
         if not folder.is_relative_to(home)
     }
-    private = {str(folder) for root in {home, *elsewhere} for folder in (root, *root.parents)}
+    return [without_folders(note, {home, *elsewhere}) for note in record.dataset.notes]
+
+
+def without_folders(text: str, roots: Iterable[PurePath]) -> str:
+    """Remove these absolute folders, and those above them, from each path in a text."""
+    private = {str(folder) for root in roots for folder in (root, *root.parents)}
     longest_first = sorted(private - {os.sep}, key=len, reverse=True)
     pattern = "|".join(re.escape(folder + os.sep) for folder in longest_first)
-    return [re.sub(rf"(?<![\w.-])(?:{pattern})", "", note) for note in record.dataset.notes]
+    return re.sub(rf"(?<![\w.-])(?:{pattern})", "", text)
 
 
 def _absolute(path: str, record: RunRecord) -> PurePath:

@@ -1,4 +1,4 @@
-"""Pictures of an attack: clean, patched with the object gone, patched with it recovered."""
+"""Examples of an attack: the clean image, and the patched one with and without the defence."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,8 @@ STRIPS = 4
 
 @dataclass(frozen=True)
 class Strip:
+    """One attacked object, with JPEG thumbnails of its clean and its patched image."""
+
     item: ObjectResult
     image: ImageResult
     trial: Trial
@@ -27,7 +29,7 @@ class Strip:
 
 
 def choose_strips(folder: Path, report: Report, attack: Attack, pictures: Dataset) -> list[Strip]:
-    """The largest objects that were hidden and then recovered, or else just hidden."""
+    """Choose the largest objects that were hidden, starting with those that were recovered."""
 
     def telling(trial: Trial) -> tuple[bool, float]:
         x1, y1, x2, y2 = report.objects[trial.object].box

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from certify.evaluation.file_names import without_folders
 from certify.files import write_whole
 from certify.overwriting import FileType, check_output
 from certify.report.checksums import GATE_PAGE, with_checksum
@@ -17,10 +18,11 @@ _LOSSES_LISTED = 100
 
 @dataclass(frozen=True)
 class GateFiles:
-    """Where the gate writes. Either path may be None."""
+    """Where the gate writes. `folders` hold its inputs, and are kept out of the shared files."""
 
     junit: Path | None
     page: Path | None
+    folders: list[Path]
 
     @staticmethod
     def checked(run: Path, junit: Path | None, page: Path | None, *inputs: object) -> "GateFiles":
@@ -34,7 +36,8 @@ class GateFiles:
         for path, file_type in ((junit, FileType.JUNIT), (page, FileType.GATE_PAGE)):
             if path:
                 check_output(path, file_type, *inputs)
-        return GateFiles(junit, page)
+        given = (Path(str(path)).expanduser() for path in (run, *inputs) if path)
+        return GateFiles(junit, page, [Path.cwd(), *(path.absolute().parent for path in given)])
 
     def write(self, result: GateResult) -> None:
         """Record a pass or a fail."""
@@ -48,7 +51,7 @@ class GateFiles:
         if self.page:
             self.page.unlink(missing_ok=True)
         if self.junit:
-            write_whole(self.junit, render_junit_error(error))
+            write_whole(self.junit, render_junit_error(without_folders(str(error), self.folders)))
 
 
 def _render_sign_off(result: GateResult) -> str:

@@ -22,9 +22,9 @@ def render_junit(result: GateResult) -> bytes:
     return _document(cases, "failure", [*result.notes, *map(str, result.lost)])
 
 
-def render_junit_error(error: Exception) -> bytes:
+def render_junit_error(reason: str) -> bytes:
     """Return a test suite that says why the run could not be judged."""
-    return _document([("evaluation", str(error))], "error", [])
+    return _document([("evaluation", reason)], "error", [])
 
 
 def _document(cases: Sequence[Case], problem: str, output: Sequence[str]) -> bytes:

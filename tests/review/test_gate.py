@@ -235,6 +235,12 @@ def test_junit_replaces_only_its_own_file(gate, tmp_path):
     assert (gate(FLOOR, "--junit", labels).code, labels.read_text()) == (2, "<annotations/>")
 
 
+def test_junit_names_no_folder_even_for_an_error(gate, tmp_path):
+    junit = tmp_path / "gate.xml"
+    assert gate(FLOOR, "--junit", junit, "--baseline", tmp_path / "my runs/old").code == 2
+    assert '"old/report.json: no such file' in junit.read_text()
+
+
 def test_the_python_function(finished):
     result = certify.gate(str(finished), {"min_certified": {"far": 0.5, "over": "99%"}})
     assert [check.passed for check in result.checks] == [True, False]
