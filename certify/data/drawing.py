@@ -42,7 +42,7 @@ def draw(pixels: Pixels, marks: Iterable[Mark]) -> Pixels:
     return np.array(image)
 
 
-def encode_picture(pixels: Pixels, kind: str) -> bytes:
+def encode_image(pixels: Pixels, kind: str) -> bytes:
     """Encode an image as "PNG" or "JPEG", marked as patchcert's own output."""
     out, png_text = io.BytesIO(), PngImagePlugin.PngInfo()
     png_text.add_text("Comment", STAMP)
@@ -52,10 +52,10 @@ def encode_picture(pixels: Pixels, kind: str) -> bytes:
 
 def save_picture(pixels: Pixels, path: Path) -> None:
     """Save an image as PNG if the path ends in `.png`, and otherwise as JPEG."""
-    write_whole(path, encode_picture(pixels, "PNG" if path.suffix.lower() == ".png" else "JPEG"))
+    write_whole(path, encode_image(pixels, "PNG" if path.suffix.lower() == ".png" else "JPEG"))
 
 
-def picture_path(folder: Path, name: str) -> Path:
+def image_path(folder: Path, name: str) -> Path:
     """Return the output path for an image's name, adding `.jpg` unless it is JPEG or PNG."""
     return folder / (name if name.lower().endswith((".jpg", ".jpeg", ".png")) else f"{name}.jpg")
 
@@ -74,7 +74,7 @@ def draw_labels(dataset: Dataset, folder: Path, count: int) -> None:
         check_outside(folder, home)
     labelled = [sample for sample in dataset.samples if sample.labels]
     chosen = {
-        picture_path(folder, sample.name.replace("/", "-")): sample
+        image_path(folder, sample.name.replace("/", "-")): sample
         for sample in labelled[:: max(1, len(labelled) // count)][:count]
     }
     for path in chosen:

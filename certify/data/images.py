@@ -36,6 +36,8 @@ _UNDECODED = {
     rb"version https://git-lfs": "this is a Git LFS pointer and not an image; run `git lfs pull`",
 }
 _BRIGHTNESS_SAMPLE = 32
+# After scaling to 8 bits, 14-bit and 12-bit data stay below these values.
+_DARK, _ALMOST_BLACK = 64, 16
 
 
 @dataclass(frozen=True)
@@ -116,27 +118,25 @@ def check_brightness(paths: Sequence[Path]) -> list[str]:
     a patch change the brightness of the whole image, which no certificate allows for.
 
     Returns:
-        A note if the images decode dark, as 14-bit data does, and otherwise none.
+        A note if some decode dark, as 14-bit data does, and otherwise none.
 
     Raises:
-        InputError: If they decode almost black, as data of 12 bits or fewer does.
+        InputError: If all decode almost black, as data of 12 bits or fewer does.
     """
-    brightest = 0
-    for path in paths[:: math.ceil(len(paths) / _BRIGHTNESS_SAMPLE) or 1]:
-        brightest = max(brightest, int(ImageFile.read(path).decode().max()))
-        if brightest >= 64:
-            return []
-    if paths and brightest < 16:
+    sample = paths[:: math.ceil(len(paths) / _BRIGHTNESS_SAMPLE) or 1]
+    peaks = {path: int(ImageFile.read(path).decode().max()) for path in sample}
+    if not (dark := [path for path, peak in peaks.items() if peak < _DARK]):
+        return []
+    if max(peaks.values()) < _ALMOST_BLACK:
         raise InputError(
             f"{paths[0]}: the 16-bit images hold data of 12 bits or fewer, and would decode almost "
             "black. Convert them to 8 bits as your camera pipeline does, or scale them to the "
             "full 16-bit range (multiply 12-bit values by 16)"
         )
-    note = (
-        f"The 16-bit images decode dark, to at most {brightest} of 255. If they hold 14-bit data, "
-        "convert them to 8 bits as your camera pipeline does."
-    )
-    return [note] if paths else []
+    return [
+        f"Of {len(sample)} sampled 16-bit images, {len(dark)} decode dark, such as {dark[0].name}. "
+        "If they hold 12-bit or 14-bit data, convert them to 8 bits as your camera pipeline does."
+    ]
 
 
 @dataclass(frozen=True)

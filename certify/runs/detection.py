@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from certify.data.drawing import BLUE, ORANGE, RED, Mark, draw, picture_path, save_picture
+from certify.data.drawing import BLUE, ORANGE, RED, Mark, draw, image_path, save_picture
 from certify.data.images import ImageFile, check_brightness, is_image, list_images, read_header
 from certify.defense.output import Defended
 from certify.deployment import DefendedDetector
@@ -91,7 +91,7 @@ class DetectionJob:
             if not (paths := list_images(source) if source.is_dir() else [source]):
                 raise InputError(f"{source}: no images in this folder")
             check_brightness([path for path in paths if read_header(path).has_16_bits])
-            outputs = {path: picture_path(out, path.relative_to(root).as_posix()) for path in paths}
+            outputs = {path: image_path(out, path.relative_to(root).as_posix()) for path in paths}
             job = DetectionJob(root, out, None, outputs)
         elif source.suffix.lower() in VIDEO_SUFFIXES:
             job = DetectionJob(root, out, Video.open(source), {source: out / f"{source.stem}.mp4"})
@@ -155,7 +155,7 @@ def _unstamped_outputs(out: Path) -> set[Path]:
         return set()
     names = (image["file_name"] for image in listed["images"])
     paths = {
-        picture_path(out, name) if is_image(Path(name).name) else out / f"{Path(name).stem}.mp4"
+        image_path(out, name) if is_image(Path(name).name) else out / f"{Path(name).stem}.mp4"
         for name in names
     }
     return set(filter(Path.is_file, paths))

@@ -7,6 +7,7 @@ from certify import InputError
 from certify.data.formats import read_dataset
 from certify.data.images import ImageFile, read_header
 from tests.support.labelled import coco, coco_document, write_image, yolo
+from tests.support.scenes import FACTORY
 
 
 def decode(path):
@@ -108,5 +109,17 @@ def test_a_set_of_twelve_bit_images_is_refused(suffix, channels, tmp_path):
         read_dataset(data)
     save("c", 16383)
     assert "14-bit" in read_dataset(data).notes[-1]
-    save("d", 60000)  # So the others are dark frames of a 16-bit camera.
-    assert "14-bit" not in read_dataset(data).notes[-1]
+    save("d", 60000)  # The others may be dark frames, or from another camera.
+    assert (
+        f"3 sampled 16-bit images, 2 decode dark, such as b.{suffix}"
+        in read_dataset(data).notes[-1]
+    )
+    save("b", 20000)
+    save("c", 20000)
+    assert "16-bit" not in read_dataset(data).notes[-1]
+
+
+def test_detect_refuses_a_twelve_bit_image(cli, tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.full((50, 100), 4095, np.uint16))
+    outcome = cli("detect", FACTORY, tmp_path / "a.png", "--out", tmp_path / "out")
+    assert (outcome.code, "12 bits or fewer" in outcome.err) == (2, True)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from certify.art.pixels import to_pixels
-from certify.data.drawing import encode_picture
+from certify.data.drawing import encode_image
 from certify.overwriting import STAMP
 
 SEGMENTS = 3
@@ -52,7 +52,7 @@ class Strokes:
     def to_svg(self, canvas: Tensor) -> str:
         """Return an SVG document with the strokes over the embedded canvas."""
         height, width = canvas.shape[1:]
-        background = base64.b64encode(encode_picture(to_pixels(canvas), "PNG")).decode()
+        background = base64.b64encode(encode_image(to_pixels(canvas), "PNG")).decode()
         paths = []
         for points, thickness, colour in zip(*(part.tolist() for part in self.parts), strict=True):
             first, *rest = (f"{x:.2f},{y:.2f}" for x, y in points)
