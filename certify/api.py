@@ -6,7 +6,7 @@ from pathlib import Path
 
 from certify.config import ConfigSource, load_config
 from certify.data.formats import AnyPath, read_dataset
-from certify.deployment import GuardSource
+from certify.deployment import GuardSource, RescorerSource, as_rescorer
 from certify.errors import InputError
 from certify.evaluation.derive import derive
 from certify.evaluation.model import Report
@@ -28,7 +28,7 @@ from certify.runs.planning import (
     run_folder,
 )
 from certify.runs.worker import Worker
-from certify.training.tuning.search import Tuned, tune_on
+from certify.training.tuning.search import Tuned, tune_on, view_choices
 from detectors.loading import Model, as_detector
 from detectors.protocol import Precision
 
@@ -41,6 +41,7 @@ def run(
     images: AnyPath | None = None,
     config: ConfigSource = None,
     guard: GuardSource = None,
+    rescorer: RescorerSource = None,
     patch: str | None = None,
     classes: Sequence[str] | None = None,
     only: Sequence[str] | None = None,
@@ -67,6 +68,7 @@ def run(
         images: The image folder, if it is not found automatically.
         config: A YAML file, the name of a built-in config, or a mapping with the same keys.
         guard: An objectness guard, or the file that `certify guard train` wrote.
+        rescorer: A rescorer, or the file that `certify rescorer train` wrote.
         patch: The patch size, such as "1%" or "32px". It overrides the config's.
         classes: Count only objects of these classes.
         only: Count only objects that satisfy all these selectors, such as "height>=100px".
@@ -98,7 +100,7 @@ def run(
     selection = Selection.of(read_dataset(data, split, images), limit, classes, by, metadata)
     check_patch_fits(settings, selection.dataset)
     with ExitStack() as writing:
-        with open_runner(model, guard, settings, precision, device, ray) as runner:
+        with open_runner(model, guard, rescorer, settings, precision, device, ray) as runner:
             record = plan(runner.setup, selection, settings)
             writing.enter_context(holding(folder))
             evidence = writing.enter_context(open_evidence(folder, create=True))
@@ -178,6 +180,7 @@ def tune(
     split: str | None = None,
     images: AnyPath | None = None,
     config: ConfigSource = None,
+    rescorer: RescorerSource = None,
     objective: Location | None = None,
     lines: Sequence[int] = (),
     patch: str | None = None,
@@ -200,7 +203,8 @@ def tune(
         out: The YAML config to write. A plot of the trade-off is saved next to it as an SVG file.
         config: The config whose other settings are copied into the result.
         objective: Maximise certified recall at this patch location, even if the others fall.
-        lines: Other numbers of cut lines per axis to try, besides the config's.
+        lines: Other numbers of cut lines per axis to try, besides the config's. Without
+            them, fine cuts are tried instead.
         evidence: A run folder whose evidence is reused and extended. Default: reports/MODEL-DATA.
 
     Returns:
@@ -223,12 +227,11 @@ def tune(
     settings = load_config(config).for_report(patch, only)
     if settings.defense.views == "none":
         raise InputError("views: none has no thresholds to tune")
-    given = settings.model_dump()
-    counts = dict.fromkeys([settings.defense.lines, *lines])
-    trials = [load_config(given | {"defense": given["defense"] | {"lines": n}}) for n in counts]
     selection = Selection.of(read_dataset(data, split, images), limit, classes, metadata=metadata)
     check_patch_fits(settings, selection.dataset)
-    worker = Worker(as_detector(model, precision, device, settings.detector))
+    detector = as_detector(model, precision, device, settings.detector)
+    worker = Worker(detector, rescorer=as_rescorer(rescorer, device))
+    trials = view_choices(settings.settled(detector.view_depth), lines, selection.dataset)
     plans = [plan(worker.setup, selection, trial) for trial in trials]
     with holding(folder), open_evidence(folder, create=True) as store:
         records = [collect(worker, record, store, progress) for record in plans]

@@ -83,6 +83,7 @@ FORMAT_1_KEYS: Document = {
 KEYS_ADDED_SINCE: Document = {
     "scope": [],
     "detector": {},
+    "defense": {"fine_cuts": "never", "rescorer_weight": 0.5, "output_stage": "cluster"},
 }
 
 

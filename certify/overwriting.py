@@ -36,6 +36,7 @@ class FileType(Enum):
     JUNIT = r'<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite [^>]*name="certify gate"'
     # A safetensors file starts with 8 bytes of length, then a JSON header.
     GUARD = r'.{8}\{"__metadata__":\{"patchcert\.guard"'
+    RESCORER = r'.{8}\{"__metadata__":\{"patchcert\.rescorer"'
     CLASSIFIER = r'.{8}\{"__metadata__":\{"patchcert\.classifier"'
     IMAGE = rf"(\x89PNG|\xff\xd8|GIF8).{{0,1000}}{STAMP}"
     SVG = (

@@ -5,3 +5,6 @@ defense:
   lines: 30
   inner_threshold: 0.7
   edge_threshold: 0.7
+  rival_penalty: 0
+  prune_threshold: 0.6
+  output_stage: cluster

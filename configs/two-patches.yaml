@@ -1,4 +1,4 @@
-# Certifies against two patches at once, with about 530 views an image.
+# Certifies against two patches at once, with about 530 views per image.
 format: 2
 defense:
   views: pairs

@@ -62,6 +62,7 @@ def attack_run(
     seed: int = 0,
     model: Model | None = None,
     guard: Path | None = None,
+    rescorer: Path | None = None,
     device: str | None = None,
     progress: Progress = unwatched,
 ) -> tuple[Report, Attack]:
@@ -82,7 +83,7 @@ def attack_run(
         report, record = read_finished(folder), evidence.record()
         result, weights = open_attack(folder, report), report.provenance.hashes.weights
         in_scope = report.object_table().require(parse_scope(only))
-        defended = reload_certified(record, report.config, model, guard, device)
+        defended = reload_certified(record, report.config, model, guard, rescorer, device)
         attacker = _RunAttacker(folder, report, evidence, record, defended, patch_file)
         jobs = [
             (at, row)
@@ -191,12 +192,15 @@ class _RunAttacker:
         file = f"attack/{name}.png"
         stacked = judged.patches.content.permute(0, 2, 3, 1).flatten(0, 1).byte().numpy()
         save_picture(stacked, self._folder / file)
-        finds = target.finding(judged.output)
+        output = judged.output
+        base_boxes = output.base.boxes[target.finding(output.base)]
+        # If no base box finds the object, then even a box that has only grown has recovered it.
+        recovered = target.finding(output) & (output.recovered | (len(base_boxes) == 0))
         return Scene(
             patch_file=file,
             positions=list(judged.patches.positions),
-            base_boxes=judged.output.boxes[finds & ~judged.output.recovered].tolist(),
-            recovered_boxes=judged.output.boxes[finds & judged.output.recovered].tolist(),
+            base_boxes=base_boxes.tolist(),
+            recovered_boxes=output.boxes[recovered].tolist(),
         )
 
     def _clean_boxes(self, row: int) -> Detections:

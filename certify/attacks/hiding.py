@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import torch
 
-from certify.attacks.losses import PassLoss
+from certify.attacks.losses import PassLoss, ViewLoss
 from certify.attacks.patches import Patches, Position, descend
 from certify.attacks.search import Moves
 from certify.attacks.target import Target
@@ -143,10 +143,9 @@ class Attacker:
 
     def _view_losses(self, detector: Differentiable, judged: Judged) -> Iterator[PassLoss | None]:
         """Cycle through the views that still find the object, in random order, one per step."""
-        threshold = min(self._defense.inner_threshold, self._defense.edge_threshold)
         seeing = [v for v in judged.views if self._seen_by_all(judged.patches.positions, [v])]
         losses = [
-            PassLoss(detector, self._target, threshold, seeing[i], self._defense.views == "mask")
+            ViewLoss(detector, self._target, self._defended, seeing[i])
             for i in self._rng.permutation(len(seeing))
         ]
         return cycle(losses or [None])

@@ -58,6 +58,7 @@ def attack(
     seed: options.Seed = 0,
     model: Annotated[str | None, Option(help="The run's model, if it has moved.")] = None,
     guard: Annotated[Path | None, Option(help="The run's guard, if it has moved.")] = None,
+    rescorer: options.MovedRescorer = None,
     device: Annotated[
         str | None, Option(help="cpu, cuda, cuda:N or N. Default: the device that the run used.")
     ] = None,
@@ -82,6 +83,7 @@ def attack(
             seed=seed,
             model=model,
             guard=guard,
+            rescorer=rescorer,
             device=device,
             progress=bar("objects"),
         )

@@ -15,6 +15,7 @@ def detect(
     ],
     config: options.Config = None,
     guard: options.Guard = None,
+    rescorer: options.Rescorer = None,
     precision: options.Precision = "fp32",
     device: options.Device = None,
     out: Annotated[
@@ -24,7 +25,7 @@ def detect(
     """Run the defended detector. Writes annotated images or video, and results in COCO format."""
     from certify.cli.progress import progress_bars
     from certify.config import load_config
-    from certify.deployment import DefendedDetector, as_guard
+    from certify.deployment import DefendedDetector, as_guard, as_rescorer
     from certify.report.terminal import say
     from certify.runs.detection import RESULTS_FILE, DetectionJob
     from detectors import as_detector
@@ -34,7 +35,7 @@ def detect(
     job = DetectionJob.plan(source, folder)
     loaded_guard = as_guard(guard, settings.defense, device)
     undefended = as_detector(model, precision, device, settings.detector)
-    detector = DefendedDetector(undefended, settings, loaded_guard)
+    detector = DefendedDetector(undefended, settings, loaded_guard, as_rescorer(rescorer, device))
     with progress_bars() as bar:
         results = job.run(detector, bar("images"))
     recovered = sum(box["recovered"] for box in results.boxes)

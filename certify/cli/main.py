@@ -18,6 +18,7 @@ from certify.cli import (
     gate,
     guard,
     report,
+    rescorer,
     run,
     tune,
     verify,
@@ -45,6 +46,7 @@ for command in (
     attack.attack,
 ):
     app.command()(command)
+app.add_typer(rescorer.app, name="rescorer")
 app.add_typer(guard.app, name="guard")
 app.add_typer(art.app, name="art")
 

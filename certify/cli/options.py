@@ -36,6 +36,10 @@ Config = Annotated[
 Guard = Annotated[
     Path | None, Option(help="An objectness guard: the file that `certify guard train` wrote.")
 ]
+Rescorer = Annotated[
+    Path | None, Option(help="A rescorer: the file that `certify rescorer train` wrote.")
+]
+MovedRescorer = Annotated[Path | None, Option(help="The run's rescorer, if it has moved.")]
 Patch = Annotated[
     str | None,
     Option(
@@ -98,6 +102,7 @@ def _run_options(
     split: Split = None,
     images: Images = None,
     config: Config = None,
+    rescorer: Rescorer = None,
     patch: Patch = None,
     classes: Classes = None,
     only: Only = None,

@@ -57,12 +57,15 @@ def tune(
             progress=bar("images"),
         )
     rows = (
-        (name, choice.lines, f"{choice.loss:.1f}", *map(percent, choice.recall))
+        (name, choice.defense.lines, f"{choice.loss:.1f}", *map(percent, choice.recall))
         for name, choice in (("one threshold", tuned.single), ("tuned", tuned.best))
     )
     show_table("On the tuning images, one patch", ("", "lines", "precision lost", *LOCATIONS), rows)
     defense = tuned.config.defense
     say(f"Thresholds: inner {defense.inner_threshold:g}, edge {defense.edge_threshold:g}")
-    say(f"Rival penalty: {defense.rival_penalty:g}")
+    say(f"Rival penalty: {defense.rival_penalty:g}. Prune threshold: {defense.prune_threshold:g}.")
+    say(f"Fine cuts: {defense.fine_cuts}.")
+    if shared["rescorer"]:
+        say(f"Rescorer weight: {defense.rescorer_weight:g}. Use the config with this rescorer.")
     say(f"Config: {out}. Plot: {out.with_suffix('.svg')}.")
     say("Next, run `certify run --config` with this file on images that were not used for tuning.")

@@ -19,6 +19,7 @@ def verify(
     model: Annotated[
         str | None, Option(help="The model for --rerun, if it has moved since the run.")
     ] = None,
+    rescorer: options.MovedRescorer = None,
 ) -> None:
     """Check every certificate, figure and page against the evidence.
 
@@ -27,7 +28,7 @@ def verify(
     from certify.report.terminal import say
     from certify.review.verify import verify as verify_run
 
-    result = verify_run(run, rerun=rerun, model=model)
+    result = verify_run(run, rerun=rerun, model=model, rescorer=rescorer)
     if not result:
         for fault in result.faults:
             say(fault)

@@ -1,4 +1,4 @@
-"""Which of the views' boxes the defence takes up.
+"""Which of the views' boxes the defence admits.
 
 The proof needs each rule here to read nothing but a box's own view.
 """
@@ -17,20 +17,42 @@ _VIEWS_AT_ONCE = 4  # each is capped, so an attacker cannot grow a block
 
 
 def clear_of_cuts(seen: ViewBoxes) -> Flags:
-    """A box touches a cut within 4 px, and in proportion on images above 640 px."""
+    """Which boxes are over 4 px from their view's cuts, or more on images above 640 px."""
     views = seen.views
     clearance = (seen.found.boxes - seen.rects) * (1, 1, -1, -1)
     margin = max(4, max(views.width, views.height) / 160)
     return np.asarray(((clearance > margin) | (seen.rects == views.frame)).all(axis=1))
 
 
-def strengths(seen: ViewBoxes, penalty: float, kinds: Kinds, above: float = 0) -> Floats:
-    """Each score, less a share of its best rival's: a box of another kind on the same spot.
+def admit(seen: ViewBoxes, defense: Defense, kinds: Kinds) -> ViewBoxes:
+    """Return the boxes whose strength is above their threshold."""
+    inner, edge = defense.inner_threshold, defense.edge_threshold
+    strength = strengths(seen, defense, kinds, above=min(inner, edge))
+    return seen.take(strength > np.where(clear_of_cuts(seen), inner, edge))
 
-    Scores that are not `above` this are left as they are, since the caller will not admit them.
+
+def strengths(seen: ViewBoxes, defense: Defense, kinds: Kinds, above: float = 0) -> Floats:
+    """Return each box's score after the rival penalty and the rescorer.
+
+    The penalty is skipped for boxes that are not `above` this value even without it.
     """
+    strong = _rescored(seen.found.scores, seen, defense) > above
+    return _rescored(_less_rivals(seen, strong, defense.rival_penalty, kinds), seen, defense)
+
+
+def _rescored(scores: Floats, seen: ViewBoxes, defense: Defense) -> Floats:
+    """Add the rescorer's weighted log-odds to those of each score."""
+    if seen.adjustments is None:
+        return scores
+    added, chance = defense.rescorer_weight * seen.adjustments, scores.clip(0, 1)
+    odds = chance * np.exp(added)
+    return np.where(added == 0, scores, odds / (odds + (1 - chance)))
+
+
+def _less_rivals(seen: ViewBoxes, chosen: Flags, penalty: float, kinds: Kinds) -> Floats:
+    """Lower the chosen scores by a share of the best box of another kind on the same spot."""
     found, strength = seen.found, seen.found.scores.copy()
-    candidates = np.flatnonzero(found.scores > above) if penalty else np.empty(0, np.int64)
+    candidates = np.flatnonzero(chosen) if penalty else np.empty(0, np.int64)
     blocks = seen.view[candidates] // _VIEWS_AT_ONCE
     for block in np.unique(blocks):
         rows = candidates[blocks == block]
@@ -42,12 +64,6 @@ def strengths(seen: ViewBoxes, penalty: float, kinds: Kinds, above: float = 0) -
         rivals &= iou(found.boxes[rows], others.boxes) > RIVAL_IOU
         strength[rows] -= penalty * (rivals * others.scores).max(axis=1)
     return strength
-
-
-def admit(seen: ViewBoxes, defense: Defense, kinds: Kinds) -> ViewBoxes:
-    inner, edge = defense.inner_threshold, defense.edge_threshold
-    strength = strengths(seen, defense.rival_penalty, kinds, above=min(inner, edge))
-    return seen.take(strength > np.where(clear_of_cuts(seen), inner, edge))
 
 
 def kept_tight(admitted: ViewBoxes, defense: Defense) -> Flags:

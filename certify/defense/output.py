@@ -1,4 +1,4 @@
-"""From every pass's boxes to the defence's output: admit, prune, cluster."""
+"""From every pass's boxes to the defence's output: admit, prune, then cover the rest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,26 +6,34 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from certify.defense.admission import admit, kept_tight
+from certify.defense.clustering import cluster
+from certify.defense.growing import absorb
 from certify.defense.kinds import Kinds
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes
-from detectors.boxes import Boxes, Flags, Ints, area, intersection, iou, rows_at_once
+from detectors.boxes import Boxes, Flags, area, intersection, iou, rows_at_once
 from detectors.detections import Detections
 from detectors.nms import survivors
-
-LINK_RADIUS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Defended(Detections):
-    """The defence's output: the base boxes, then those `recovered` from views."""
+    """The defence's output: first the base boxes, then the boxes recovered from views.
 
-    recovered: Flags
+    Attributes:
+        base: The plain detector's boxes. In the output, some of them may have grown.
+        unused: The whole image's boxes below the base threshold that are not in the output.
+        alert_boxes: Where the guard saw objectness that no output box explains.
+    """
+
+    base: Detections
+    unused: Detections
     alert_boxes: Boxes = field(default_factory=lambda: np.empty((0, 4)))
 
     @property
-    def base(self) -> Detections:
-        return self.take(~self.recovered)
+    def recovered(self) -> Flags:
+        """Which boxes are in the output only because a view found something there."""
+        return np.arange(len(self)) >= len(self.base)
 
     @property
     def alert(self) -> bool:
@@ -34,28 +42,44 @@ class Defended(Detections):
 
 
 def merge(whole: Detections, seen: ViewBoxes, defense: Defense, kinds: Kinds) -> Defended:
-    return output_of(
-        whole.above(defense.base_threshold), admit(seen, defense, kinds), defense, kinds
-    )
+    """Return the defence's output, given the boxes of the whole image and of every view."""
+    return output_of(whole, admit(seen, defense, kinds), defense, kinds)
 
 
-def output_of(base: Detections, admitted: ViewBoxes, defense: Defense, kinds: Kinds) -> Defended:
-    # The boxes that are output as they are. Only these may stand in for an admitted one.
+def output_of(whole: Detections, admitted: ViewBoxes, defense: Defense, kinds: Kinds) -> Defended:
+    """Return an output in which one box covers `prune_threshold` or more of each admitted box."""
+    is_base = whole.scores > defense.base_threshold
+    base, weak = whole.take(is_base), whole.take(~is_base)
+    # The boxes that are output in any case. Only these may prune an admitted one.
     fixed = base
     if defense.tight_iou is not None:
         tight = admitted.found.take(kept_tight(admitted, defense))
         fixed = Detections.join([base, keep_tight(tight, base, defense.tight_iou, kinds)])
     loose = prune(admitted.found, fixed, defense.prune_threshold, kinds)
-    output = Detections.join([fixed, cluster(loose, kinds)])
-    return Defended(output.boxes, output.scores, output.labels, np.arange(len(output)) >= len(base))
+    if defense.output_stage == "cluster":
+        output = Detections.join([fixed, cluster(loose, kinds)])
+    else:
+        # A box that stands in for a tight witness would lose IoU if it grew.
+        may_grow = defense.tight_iou is None
+        output, promoted = absorb(loose, fixed, weak, defense.prune_threshold, kinds, may_grow)
+        weak = weak.take(np.delete(np.arange(len(weak)), promoted))
+    return Defended(output.boxes, output.scores, output.labels, base, weak)
+
+
+def can_change_output(whole: Detections, seen: ViewBoxes, defense: Defense, kinds: Kinds) -> Flags:
+    """Which of the views' boxes would change the output if they were admitted."""
+    base = whole.above(defense.base_threshold)
+    pruned = prune_flags(seen.found, base, defense.prune_threshold, kinds)
+    return ~pruned | kept_tight(seen, defense)
 
 
 def prune(admitted: Detections, fixed: Detections, threshold: float, kinds: Kinds) -> Detections:
+    """Drop the admitted boxes that one fixed box of their kind covers `threshold` of."""
     return admitted.take(~prune_flags(admitted, fixed, threshold, kinds))
 
 
 def prune_flags(admitted: Detections, fixed: Detections, threshold: float, kinds: Kinds) -> Flags:
-    """The boxes that one fixed box covers enough of."""
+    """Which admitted boxes `prune` drops."""
     return _replaced(
         admitted, fixed, kinds, lambda by, boxes: intersection(by, boxes) / area(boxes) >= threshold
     )
@@ -79,36 +103,3 @@ def _replaced(
             replaces(block.boxes, found.boxes) & kinds.same(block.labels, found.labels)
         ).any(axis=0)
     return replaced
-
-
-def cluster(found: Detections, kinds: Kinds) -> Detections:
-    """Replace each chain of linked boxes by its enclosing box, with its top score and label.
-
-    This is DBSCAN with one point a core, found by flood fill so that it holds no distance matrix.
-    """
-    found = found.best_first()
-    groups = kinds(found.labels)
-    leaders, enclosing = [], []
-    for group in np.unique(groups):
-        waiting = np.flatnonzero(groups == group)
-        while len(waiting):
-            members, waiting = _flood(found, waiting[:1], waiting[1:])
-            boxes = found.boxes[members]
-            leaders.append(members[0])
-            enclosing.append([*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)])
-    return Detections(
-        np.array(enclosing).reshape(-1, 4), found.scores[leaders], found.labels[leaders]
-    ).best_first()
-
-
-def _flood(found: Detections, members: Ints, waiting: Ints) -> tuple[Ints, Ints]:
-    """Move to `members` every waiting row that a chain of links reaches."""
-    explored = 0
-    while explored < len(members) and len(waiting):
-        block = found.boxes.take(members[explored : explored + rows_at_once(len(waiting))], axis=0)
-        others = found.boxes.take(waiting, axis=0)
-        covered = intersection(block, others) / np.minimum(area(block)[:, None], area(others))
-        linked = (1 - covered <= LINK_RADIUS).any(axis=0)
-        members, waiting = np.concatenate([members, waiting[linked]]), waiting[~linked]
-        explored += len(block)
-    return members, waiting

@@ -11,14 +11,19 @@ MAX_PAIR_LINES = 20  # 2,060 views
 
 
 class Defense(Settings):
+    """The `defense` section of a config. The keys are described in docs/config.md."""
+
     views: Literal["crop", "mask", "pairs", "none"] = "crop"
     lines: Annotated[int, Field(ge=1, le=MAX_LINES)] = 20
+    fine_cuts: Literal["wide", "always", "never"] = "wide"
     depth: Annotated[float, Field(gt=0, le=1)] | None = None  # None: the detector's own
     base_threshold: Share = 0.25
-    inner_threshold: Share = 0.6
-    edge_threshold: Share = 0.65
-    rival_penalty: Share = 0.0
-    prune_threshold: Annotated[float, Field(gt=0, le=1)] = 0.6
+    inner_threshold: Share = 0.53
+    edge_threshold: Share = 0.63
+    rival_penalty: Share = 0.3
+    rescorer_weight: Annotated[float, Field(ge=0, le=2)] = 0.5
+    prune_threshold: Annotated[float, Field(gt=0, le=1)] = 0.85
+    output_stage: Literal["grow", "cluster"] = "grow"
     match_class: bool = True
     class_groups: dict[str, Annotated[list[str], Field(min_length=1)]] = Field(default_factory=dict)
     tight_iou: Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -33,6 +38,10 @@ class Defense(Settings):
         return self
 
     def settled(self, detectors_depth: float) -> Self:
-        """With no setting left to the detector."""
-        usual = detectors_depth if self.views == "crop" else 1.0
-        return self.model_copy(update={"depth": float(self.depth or usual)})
+        """Return this defence with no setting left for the detector to decide."""
+        cropped = self.views == "crop"
+        depth = float(self.depth or (detectors_depth if cropped else 1))
+        # Fine cuts have shallow views, so they are the default only where shallow views work.
+        applies = cropped and (self.fine_cuts == "always" or depth < 1)
+        fine_cuts = self.fine_cuts if applies else "never"
+        return self.model_copy(update={"depth": depth, "fine_cuts": fine_cuts})

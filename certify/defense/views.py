@@ -4,13 +4,18 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from certify.defense.settings import Defense
-from detectors.boxes import Flags, Ints
+from detectors.boxes import Flags, Floats, Ints
 from detectors.detections import Detections
 from detectors.protocol import Crop, Grid, Pixels
+
+_WIDE_RATIO = 1.6  # 16:10 and wider, in either orientation
+# Shares of the usual depth. Fine cuts matter only for small objects, which need little context.
+_WIDE_DEPTH, _FINE_DEPTH = 5 / 8, 3 / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +31,11 @@ class Views:
 
     @property
     def frame(self) -> Ints:
+        """The whole image, as a rectangle."""
         return np.array([0, 0, self.width, self.height])
 
     def take(self, rows: Flags | Ints) -> "Views":
+        """Some of the views, in the given order."""
         return Views(self.width, self.height, self.rects[rows])
 
     def crops(self, image: Pixels, masked: bool) -> Iterator[Crop]:
@@ -40,44 +47,74 @@ class Views:
 
 @dataclass(frozen=True, eq=False)
 class ViewBoxes:
-    """The boxes of all an image's views, and for each the `view` that it came from."""
+    """The boxes of all an image's views.
+
+    Attributes:
+        views: The views.
+        found: Their boxes, ordered by view, and by falling score within one.
+        view: The row in `views` that each box came from.
+        adjustments: The log-odds that a rescorer adds to each box, or None without a rescorer.
+    """
 
     views: Views
     found: Detections
     view: Ints
+    adjustments: Floats | None = None
 
     @staticmethod
     def gather(views: Views, per_view: Sequence[Detections]) -> "ViewBoxes":
+        """Put each view's boxes together."""
         origin = np.repeat(np.arange(len(views)), [len(found) for found in per_view])
         return ViewBoxes(views, Detections.join(per_view), origin)
 
     @cached_property
     def rects(self) -> Ints:
+        """The rectangle of each box's view."""
         return self.views.rects[self.view]
 
     def take(self, rows: Flags) -> "ViewBoxes":
-        return ViewBoxes(self.views, self.found.take(rows), self.view[rows])
+        """The same views, with only these boxes."""
+        adjustments = None if self.adjustments is None else self.adjustments[rows]
+        return ViewBoxes(self.views, self.found.take(rows), self.view[rows], adjustments)
+
+
+def is_wide(width: int, height: int) -> bool:
+    """Whether `fine_cuts: wide` applies to an image of this size."""
+    return max(width, height) >= _WIDE_RATIO * min(width, height)
 
 
 def plan_views(width: int, height: int, defense: Defense, grids: tuple[Grid, Grid] | None) -> Views:
-    """The views of an image. They follow from its size, never from its content."""
+    """Return the views of an image. They follow from its size, never from its content."""
+    long_side = max(width, height)
+    wide = is_wide(width, height)
+    fine = defense.fine_cuts == "always" or (defense.fine_cuts == "wide" and wide)
+    reach = (defense.depth or 1) * long_side
+    # On a wide frame, shallower views pay for the fine cuts.
+    main_reach = reach * _WIDE_DEPTH if fine and wide else reach
     found = []
     for axis, length in enumerate((width, height) if defense.views != "none" else ()):
-        if defense.views == "mask":
-            step = math.ceil(length / (defense.lines + 1))
-            cuts = step * np.arange(1, defense.lines + 1)
-        elif grids:
-            cuts = _cuts_on_grid(length, max(width, height), defense.lines, grids[axis])
-        else:
-            cuts = np.rint(np.linspace(0, length, defense.lines + 2))
-        inside = sorted({int(cut) for cut in cuts if 0 < cut < length})
-        reach = (defense.depth or 1) * max(width, height)
-        for start, end in _spans([0, *inside, length], reach):
+        grid = grids[axis] if grids else None
+        cuts = _cuts(length, long_side, defense, grid)
+        spans = _spans([0, *cuts, length], main_reach)
+        if fine:
+            halfway = {(low + high) // 2 for low, high in pairwise([0, *cuts, length])}
+            spans += _spans([0, *sorted(halfway - {0, *cuts}), length], reach * _FINE_DEPTH)
+        for start, end in spans:
             rect = [0, 0, width, height]
             rect[axis], rect[axis + 2] = start, end
             found.append(rect)
     rects = np.array(found, np.int64).reshape(-1, 4)
     return Views(width, height, _intersections(rects) if defense.views == "pairs" else rects)
+
+
+def _cuts(length: int, long_side: int, defense: Defense, grid: Grid | None) -> list[int]:
+    if defense.views == "mask":
+        cuts = math.ceil(length / (defense.lines + 1)) * np.arange(1, defense.lines + 1)
+    elif grid:
+        cuts = _cuts_on_grid(length, long_side, defense.lines, grid)
+    else:
+        cuts = np.rint(np.linspace(0, length, defense.lines + 2))
+    return sorted({int(cut) for cut in cuts if 0 < cut < length})
 
 
 def _spans(edges: list[int], reach: float) -> list[tuple[int, int]]:

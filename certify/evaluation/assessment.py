@@ -88,9 +88,9 @@ class Assessment:
         return admitted, found
 
     def _add_clean(self, passes: Passes, output: Defended, truth: Truth) -> None:
-        whole, recovered = passes.whole, output.take(output.recovered)
-        self.plain.add(output.base, whole, truth)
-        self.defended.add(output, Detections.join([whole, recovered]), truth)
+        base, recovered = output.take(~output.recovered), output.take(output.recovered)
+        self.plain.add(output.base, passes.whole, truth)
+        self.defended.add(output, Detections.join([base, output.unused, recovered]), truth)
         self.seconds.append((passes.whole_seconds, passes.view_seconds))
         self.found_clean += is_found(output, truth, self._config.threat, self.kinds).tolist()
 

@@ -49,6 +49,7 @@ def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Ce
         conditions=[
             f"The detector is {provenance.model} inside the defence ({_defence(config)}), and its "
             "output is not filtered afterwards.",
+            *_rescorer(provenance),
             f"The runtime is {provenance.runtime}, and the precision is {provenance.precision}.",
             "A rotated patch, or a patch of any other shape, is covered only if it fits inside "
             "the upright patch.",
@@ -118,7 +119,15 @@ def _defence(config: Config) -> str:
     if defense.views == "none":
         return "no masking"
     depth = f", depth {defense.depth:g}" if (defense.depth or 1) < 1 else ""
-    return f"{defense.views} views, {defense.lines} lines{depth}"
+    fine = {"never": "", "wide": ", fine cuts on wide frames", "always": ", fine cuts"}[
+        defense.fine_cuts
+    ]
+    return f"{defense.views} views, {defense.lines} lines{fine}{depth}"
+
+
+def _rescorer(provenance: Provenance) -> list[str]:
+    used = provenance.rescorer
+    return [f"The defence includes the rescorer {used.source}."] if used else []
 
 
 def _patch(threat: Threat) -> str:

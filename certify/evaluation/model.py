@@ -166,7 +166,8 @@ class Data(Part):
     notes: list[str]
     overlaps: list[str] = Field(description="`seen_images` in words")
     seen_images: dict[str, int] = Field(
-        default={}, description="how many images were also used for `tuning` or by the `guard`"
+        default={},
+        description="how many images were also used for `tuning`, the `guard` or the `rescorer`",
     )
     distinct_images: int | None = Field(default=None, description="identical files count once")
     samples: int | None = Field(default=None, description="what the intervals resample")
@@ -270,6 +271,14 @@ class Hashes(Part):
     attributes: str | None = None
 
 
+class RescorerUsed(Part):
+    """The rescorer that is part of the certified defence."""
+
+    source: str
+    sha256: str
+    runtime: str
+
+
 class Provenance(Part):
     """The model and the runtime that the certificates are about."""
 
@@ -281,6 +290,7 @@ class Provenance(Part):
     weights_fully_hashed: bool
     versions: dict[str, str]
     hashes: Hashes
+    rescorer: Annotated[RescorerUsed | None, IF_ANY] = None
     date: str
 
 

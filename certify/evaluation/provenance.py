@@ -12,7 +12,11 @@ from certify.evaluation.file_names import data_name, file_name, public_notes
 from certify.evidence.record import RunRecord, config_hash, digest, labels_hash, short_hash
 from detectors.boxes import Ints
 
-_USES = {"guard": "train or calibrate the guard", "tuning": "tune the config"}
+_USES = {
+    "guard": "train or calibrate the guard",
+    "rescorer": "train the rescorer",
+    "tuning": "tune the config",
+}
 
 
 def describe_data(
@@ -57,6 +61,7 @@ def describe_data(
 def _seen_images(record: RunRecord, config: Config) -> dict[str, int]:
     uses = {
         "guard": set(record.guard.info.seen_images if record.guard else ()),
+        "rescorer": set(record.rescorer.info.seen_images if record.rescorer else ()),
         "tuning": set((config.tuned_on or "").split()),
     }
     hashes = list(map(short_hash, record.image_hashes))
@@ -66,7 +71,10 @@ def _seen_images(record: RunRecord, config: Config) -> dict[str, int]:
 
 def describe_origin(record: RunRecord, config: Config, evidence_hash: str) -> model.Provenance:
     """Name the model and the runtime, and hash every input."""
-    identity = record.identity
+    identity, rescorer = record.identity, None
+    if used := record.rescorer:
+        source = file_name(used.source)
+        rescorer = model.RescorerUsed(source=source, sha256=used.sha256, runtime=used.runtime)
     return model.Provenance(
         model=file_name(record.model),
         preprocessing=identity.preprocessing,
@@ -83,6 +91,7 @@ def describe_origin(record: RunRecord, config: Config, evidence_hash: str) -> mo
             evidence=evidence_hash,
             attributes=digest(list(map(_attributes, record.dataset.samples))),
         ),
+        rescorer=rescorer,
         date=str(record.finished_at),
     )
 

@@ -14,6 +14,7 @@ from certify.data.dataset import Attributes, Dataset, Sample
 from certify.data.metadata import with_metadata
 from certify.defense.guard.recipe import GuardIdentity
 from certify.defense.passes import Floors
+from certify.defense.rescorer.info import RescorerIdentity
 from certify.defense.settings import Defense
 from certify.errors import InputError
 from certify.migrations import EVIDENCE, in_format_1_terms
@@ -21,6 +22,8 @@ from detectors.protocol import Identity, versions
 
 # Raise this with any change to how views are planned, cut or decoded, to retire old evidence.
 PIPELINE_REVISION = 2
+# The same for the rescorer: which boxes it judges, how they are cropped, and what it adds.
+RESCORER_REVISION = 1
 
 
 class BeforeMetadata(BaseModel):
@@ -54,6 +57,7 @@ class RunRecord(BaseModel):
     pipeline: str
     guard: GuardIdentity | None = None
     guard_key: str = ""
+    rescorer: RescorerIdentity | None = None
     dataset: Dataset  # only the images that the run covers
     available_images: int
     limit: int | None
@@ -95,7 +99,7 @@ class RunRecord(BaseModel):
                 "use `certify run`"
             )
         ran, defense = self.config.defense, config.defense
-        for key in ("views", "lines", "depth"):
+        for key in ("views", "lines", "depth", "fine_cuts"):
             if (has := getattr(ran, key)) != (wants := getattr(defense, key)):
                 raise InputError(
                     f"the evidence is for {key}: {has}, but the config means {key}: {wants}. "
@@ -125,8 +129,17 @@ def pipeline_key(identity: Identity, names: list[str], defense: Defense) -> str:
             defense.lines,
             defense.depth,
             asdict(Floors.under(defense)),
+            # Left out otherwise, so that the evidence of earlier releases is still found.
+            *([defense.fine_cuts] if defense.fine_cuts != "never" else []),
         ]
     )
+
+
+def rescored_key(pipeline: str, rescorer: RescorerIdentity | None) -> str:
+    """Hash everything that decides an image's passes once a rescorer has adjusted them."""
+    if rescorer is None:
+        return pipeline
+    return digest([pipeline, RESCORER_REVISION, rescorer.sha256, rescorer.runtime])
 
 
 def guard_key(guard: GuardIdentity) -> str:

@@ -14,7 +14,7 @@ from certify.defense.settings import Defense
 from certify.proof.threat import Threat
 
 Rect = Sequence[int]
-Found = tuple[Sequence[float], float, int]  # box, score, label
+Found = tuple[Sequence[float], float, int, float]  # box, score, label, the rescorer's adjustment
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Case:
 
     def is_witness(self, view: Rect, found: Found, in_view: Iterable[Found]) -> bool:
         """`in_view` is every box of that view."""
-        box, score, label = found
+        box, score, label, adjustment = found
         rivals = (other for other in in_view if other[2] not in self.labels and other[1] > 0.1)
         penalty = self.defense.rival_penalty
         rival = (
-            max((s for b, s, _ in rivals if _iou(box, b) > Fraction(3, 5)), default=0)
+            max((s for b, s, _, _ in rivals if _iou(box, b) > Fraction(3, 5)), default=0)
             if penalty
             else 0
         )
@@ -46,7 +46,10 @@ class Case:
             for gap, cut, border in zip(gaps, view, frame, strict=True)
             if cut != border
         )
-        if label not in self.labels or score - penalty * rival <= (
+        strength = score - penalty * rival
+        if (added := defense.rescorer_weight * adjustment) and 0 < strength < 1:
+            strength = 1 / (1 + math.exp(math.log(1 / strength - 1) - added))
+        if label not in self.labels or strength <= (
             defense.inner_threshold if clear else defense.edge_threshold
         ):
             return False

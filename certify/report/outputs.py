@@ -66,6 +66,7 @@ def _deployment_note(report: Report) -> str:
         f"precision {origin.precision}",
     ]
     facts += [f"guard {report.guard.source}"] if report.guard else []
+    facts += [f"rescorer {origin.rescorer.source}"] if origin.rescorer else []
     return "# The certificates hold only with:\n" + "".join(
         f"#   {printable(fact)}\n" for fact in facts
     )

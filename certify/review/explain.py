@@ -136,7 +136,7 @@ class _ViewEvidence:
         defense = report.config.defense
         self._kinds = Kinds(defense, record.names)
         self._labels = Counted.of(record, report.config, report.data.classes).match.labels
-        self._strength = strengths(seen, defense.rival_penalty, self._kinds)
+        self._strength = strengths(seen, defense, self._kinds)
         self._threshold = np.where(
             clear_of_cuts(seen), defense.inner_threshold, defense.edge_threshold
         )

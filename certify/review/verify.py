@@ -13,6 +13,7 @@ import numpy as np
 from certify.data.formats import AnyPath
 from certify.defense.kinds import Kinds
 from certify.defense.passes import view_passes, views_for
+from certify.defense.rescorer.rescoring import Rescoring
 from certify.defense.views import ViewBoxes, Views
 from certify.errors import InputError
 from certify.evaluation.attack_model import broken_warning
@@ -26,12 +27,12 @@ from certify.evaluation.model import (
 )
 from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence, open_evidence
-from certify.proof.check import Case
+from certify.proof.check import Case, Found
 from certify.proof.check_guard import GuardCheck
 from certify.proof.threat import LOCATIONS
 from certify.review.audit import departures
 from certify.review.pages import page_faults
-from certify.runs.reload import reload_detector
+from certify.runs.reload import reload_detector, reload_rescorer
 from certify.runs.worker import load_pixels
 from detectors.errors import blaming
 from detectors.loading import Model
@@ -66,7 +67,9 @@ class VerifyResult:
         return self.passed
 
 
-def verify(run: AnyPath, *, rerun: int = 0, model: Model | None = None) -> VerifyResult:
+def verify(
+    run: AnyPath, *, rerun: int = 0, model: Model | None = None, rescorer: AnyPath | None = None
+) -> VerifyResult:
     """Check a run's certificates, figures and pages against its evidence.
 
     Args:
@@ -74,6 +77,7 @@ def verify(run: AnyPath, *, rerun: int = 0, model: Model | None = None) -> Verif
         rerun: Also run the model again on the witness views of this many random objects.
         model: The model for `rerun`. Default: the file that the run names, which is then loaded
             and can run code. For a folder from someone else, give your own copy.
+        rescorer: The run's rescorer for `rerun`, if it has moved.
 
     Returns:
         The faults that were found, if any.
@@ -96,7 +100,7 @@ def verify(run: AnyPath, *, rerun: int = 0, model: Model | None = None) -> Verif
         faults += filter(None, [broken_warning(folder, report)])
         again = [] if faults else verifier.sample(rerun)
         if again:
-            faults = list(islice(verifier.rerun_faults(again, model), MAX_FAULTS))
+            faults = list(islice(verifier.rerun_faults(again, model, rescorer), MAX_FAULTS))
     witnesses = sum(len(item.witnesses) for item in report.objects)
     return VerifyResult(
         faults, len(report.objects), witnesses, len(again), report.provenance.hashes.evidence
@@ -123,12 +127,16 @@ class _Verifier:
         yield from self._report.miscounts()
         yield from rest
 
-    def rerun_faults(self, objects: list[ObjectResult], model: Model | None) -> Iterator[str]:
+    def rerun_faults(
+        self, objects: list[ObjectResult], model: Model | None, rescorer: AnyPath | None
+    ) -> Iterator[str]:
         record = self._record
         detector = reload_detector(record, model)
         if (detector.identity.weights, detector.names) != (record.identity.weights, record.names):
             yield f"{detector.source}: these are not the weights that were certified"
             return
+        loaded = reload_rescorer(record, rescorer)
+        rescoring = Rescoring(loaded, record.names) if loaded else None
         for item in objects:
             sample, key = self._images[item.image]
             views = Views(sample.width, sample.height, np.array([w.view for w in item.witnesses]))
@@ -138,6 +146,7 @@ class _Verifier:
             pixels, case = load_pixels(sample, key), self._case(item)
             with blaming(f"{record.model} on {sample.path}"):
                 seen = view_passes(detector, pixels, views, self._report.config.defense)
+                seen = rescoring.for_views(pixels, seen) if rescoring else seen
             for witness in item.witnesses:
                 rows = _rows(seen, witness)
                 if not any(case.is_witness(witness.view, row, rows) for row in rows):
@@ -165,10 +174,13 @@ class _Verifier:
     def _object_faults(self, item: ObjectResult, seen: ViewBoxes) -> Iterator[str]:
         case = self._case(item)
         for witness in item.witnesses:
-            row = (list(witness.box), witness.score, witness.label)
-            if row not in (rows := _rows(seen, witness)):
+            rows, stated_box = (
+                _rows(seen, witness),
+                (list(witness.box), witness.score, witness.label),
+            )
+            if not (same := [row for row in rows if row[:3] == stated_box]):
                 yield f"its witness in {witness.view} is not in the evidence"
-            elif not case.is_witness(witness.view, row, rows):
+            elif not any(case.is_witness(witness.view, row, rows) for row in same):
                 yield f"its witness in {witness.view} guarantees nothing"
         views = [witness.view for witness in item.witnesses]
         for location, verdict in case.masking_verdicts(views).items():
@@ -216,9 +228,9 @@ class _Verifier:
         }
 
 
-def _rows(seen: ViewBoxes, witness: Witness) -> list[tuple[list[float], float, int]]:
+def _rows(seen: ViewBoxes, witness: Witness) -> list[Found]:
     """The boxes of the witness's view."""
-    found = seen.found.take(np.flatnonzero((seen.rects == witness.view).all(axis=1)))
-    return list(
-        zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
-    )
+    view = seen.take((seen.rects == witness.view).all(axis=1))
+    adjustments = np.zeros(len(view.found)) if view.adjustments is None else view.adjustments
+    columns = view.found.boxes, view.found.scores, view.found.labels, adjustments
+    return list(zip(*(column.tolist() for column in columns), strict=True))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from certify.data.images import ImageFile
-from certify.evidence.record import RunRecord
+from certify.evidence.record import RunRecord, pipeline_key
 from certify.evidence.store import Evidence
 from certify.progress import Progress
 from certify.runs.worker import Job, Runner
@@ -38,10 +38,12 @@ def collect(runner: Runner, record: RunRecord, evidence: Evidence, progress: Pro
     todo = [key for key in images if key in missing or key in unguarded]
     count = len(samples) - sum(copies[key] for key in todo)
     progress(count, len(samples))
+    unrescored = pipeline_key(record.identity, record.names, record.config.defense)
     jobs = (
         replace(
             job(key),
             wants_passes=key in missing,
+            to_rescore=evidence.find(unrescored, key) if record.rescorer and not custom else None,
             wants_objectness=key in unguarded,
             check_repeats=custom and key == todo[0],
         )

@@ -13,10 +13,10 @@ from certify.data.dataset import Dataset
 from certify.data.formats import AnyPath
 from certify.defense.kinds import Kinds
 from certify.defense.passes import Floors
-from certify.deployment import GuardSource, as_guard, check_guarded
+from certify.deployment import GuardSource, RescorerSource, as_guard, as_rescorer, check_guarded
 from certify.errors import InputError
 from certify.evaluation.counting import Counted
-from certify.evidence.record import RunRecord, guard_key, pipeline_key
+from certify.evidence.record import RunRecord, guard_key, pipeline_key, rescored_key
 from certify.runs.worker import Runner, Setup, Worker
 from detectors.loading import Model, as_detector, model_source
 from detectors.protocol import LoadOptions, Precision
@@ -54,6 +54,7 @@ class Selection:
 def open_runner(
     model: Model,
     guard: GuardSource,
+    rescorer: RescorerSource,
     config: Config,
     precision: Precision,
     device: str | None,
@@ -61,18 +62,23 @@ def open_runner(
 ) -> Iterator[Runner]:
     """Load the networks in this process, or on the Ray cluster at the address `ray`."""
     if ray is None:
-        loaded_guard = as_guard(guard, config.defense, device)
-        yield Worker(as_detector(model, precision, device, config.detector), loaded_guard)
+        helpers = as_guard(guard, config.defense, device), as_rescorer(rescorer, device)
+        yield Worker(as_detector(model, precision, device, config.detector), *helpers)
         return
-    if not isinstance(model, str | os.PathLike) or not isinstance(guard, str | os.PathLike | None):
+    if not (
+        isinstance(model, str | os.PathLike)
+        and isinstance(guard, str | os.PathLike | None)
+        and isinstance(rescorer, str | os.PathLike | None)
+    ):
         raise InputError(
-            "with `ray`, give the model and the guard as file names, not as loaded objects"
+            "with `ray`, give the model, the guard and the rescorer as file names, not as loaded "
+            "objects"
         )
     check_guarded(guard, config.defense)
     from certify.runs.cluster.runner import on_cluster
 
     options = LoadOptions(precision, None if device is None else str(device), config.detector)
-    with on_cluster(ray, os.fspath(model), Path(guard) if guard else None, options) as runner:
+    with on_cluster(ray, os.fspath(model), guard, rescorer, options) as runner:
         yield runner
 
 
@@ -90,7 +96,10 @@ def plan(setup: Setup, selection: Selection, config: Config) -> RunRecord:
         view_depth=setup.view_depth,
         config=config,
         floors=Floors.under(config.defense),
-        pipeline=pipeline_key(setup.identity, setup.names, config.defense),
+        pipeline=rescored_key(
+            pipeline_key(setup.identity, setup.names, config.defense), setup.rescorer
+        ),
+        rescorer=setup.rescorer,
         guard=guard,
         guard_key=guard_key(guard) if guard else "",
         dataset=selection.dataset,

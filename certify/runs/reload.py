@@ -4,15 +4,19 @@ import contextlib
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from certify.config import Config
-from certify.deployment import DefendedDetector, as_guard
+from certify.data.formats import AnyPath
+from certify.deployment import DefendedDetector, as_guard, as_rescorer
 from certify.errors import InputError
 from certify.evidence.record import RunRecord, guard_key
 from detectors.loading import Model, as_detector
 from detectors.protocol import THREADS_KEY, Detector, Identity, Precision
 from detectors.settings import DetectorSettings
+
+if TYPE_CHECKING:
+    from certify.defense.rescorer.rescorer import Rescorer
 
 
 def reload_detector(record: RunRecord, model: Model | None, device: str | None = None) -> Detector:
@@ -34,7 +38,12 @@ def recorded_settings(config: Config, preprocessing: str) -> DetectorSettings:
 
 
 def reload_certified(
-    record: RunRecord, config: Config, model: Model | None, guard: Path | None, device: str | None
+    record: RunRecord,
+    config: Config,
+    model: Model | None,
+    guard: Path | None,
+    rescorer: Path | None,
+    device: str | None,
 ) -> DefendedDetector:
     """Load the run's defended detector, by default on the device that the run used.
 
@@ -51,14 +60,44 @@ def reload_certified(
         )
     loaded_guard = None
     if record.guard:
-        device = device or ("cpu" if record.guard.runtime.startswith("openvino") else own_device)
+        guards_device = device or _device_for(record.guard.runtime, own_device)
         with contextlib.nullcontext() if guard else _where_it_ran(record):
-            loaded_guard = as_guard(guard or record.guard.source, config.defense, device)
+            loaded_guard = as_guard(guard or record.guard.source, config.defense, guards_device)
         if loaded_guard and guard_key(loaded_guard.identity) != record.guard_key:
             raise InputError(
                 f"{loaded_guard.identity.source}: not the guard that was certified; run again first"
             )
-    return DefendedDetector(detector, config, loaded_guard)
+    loaded_rescorer = None
+    if record.rescorer:
+        device = device or _device_for(record.rescorer.runtime, own_device)
+        loaded_rescorer = reload_rescorer(record, rescorer, device)
+        if loaded_rescorer and loaded_rescorer.identity.runtime != record.rescorer.runtime:
+            raise InputError(
+                f"{loaded_rescorer.identity.source}: not on the runtime that was certified; "
+                "run again first"
+            )
+    return DefendedDetector(detector, config, loaded_guard, loaded_rescorer)
+
+
+def reload_rescorer(
+    record: RunRecord, rescorer: AnyPath | None, device: str | None = None
+) -> "Rescorer | None":
+    """Load the run's rescorer, if it has one, from its original path or from `rescorer`.
+
+    Raises:
+        InputError: If the file is not the one that was certified.
+    """
+    if record.rescorer is None:
+        return None
+    with contextlib.nullcontext() if rescorer else _where_it_ran(record):
+        loaded = as_rescorer(rescorer or record.rescorer.source, device)
+    if loaded and loaded.identity.sha256 != record.rescorer.sha256:
+        raise InputError(f"{loaded.identity.source}: not the rescorer that was certified")
+    return loaded
+
+
+def _device_for(runtime: str, otherwise: str | None) -> str | None:
+    return "cpu" if runtime.startswith("openvino") else otherwise
 
 
 def _device_of(identity: Identity) -> str | None:

@@ -12,6 +12,8 @@ from certify.data.images import ImageFile
 from certify.defense.guard.explainer import Objectness
 from certify.defense.guard.recipe import GuardIdentity
 from certify.defense.passes import Passes, run_passes, view_passes, whole_pass
+from certify.defense.rescorer.info import RescorerIdentity
+from certify.defense.rescorer.rescoring import Rescoring
 from certify.defense.settings import Defense
 from certify.errors import InputError, ModelError
 from certify.runs.checked_detector import CheckedDetector
@@ -22,6 +24,7 @@ from detectors.settings import DetectorSettings
 
 if TYPE_CHECKING:
     from certify.defense.guard.guard import Guard
+    from certify.defense.rescorer.rescorer import Rescorer
 
 _ROUNDING = 1e-3  # how much results on a GPU may differ between two calls
 
@@ -36,6 +39,7 @@ class Setup:
     settings: DetectorSettings
     view_depth: float
     guard: GuardIdentity | None
+    rescorer: RescorerIdentity | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,9 @@ class Job:
     wants_objectness: bool = False
     check_repeats: bool = False
     stored: Passes | None = None  # earlier passes, to compare with the detector's output now
+    to_rescore: Passes | None = (
+        None  # the detector's passes, if a run without the rescorer has them
+    )
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,10 @@ class Runner(Protocol):
 class Worker:
     """Runs jobs in this process."""
 
-    def __init__(self, detector: Detector, guard: "Guard | None" = None) -> None:
+    def __init__(
+        self, detector: Detector, guard: "Guard | None" = None, rescorer: "Rescorer | None" = None
+    ) -> None:
+        self._rescoring = Rescoring(rescorer, detector.names) if rescorer else None
         self._detector, self._guard = CheckedDetector(detector), guard
         self.setup = Setup(
             detector.source,
@@ -83,6 +93,7 @@ class Worker:
             detector.settings,
             detector.view_depth,
             guard.identity if guard else None,
+            rescorer.identity if rescorer else None,
         )
 
     def map(self, jobs: Iterable[Job]) -> Iterator[Done]:
@@ -94,12 +105,15 @@ class Worker:
         pixels, passes = _decode(job.file, job.sample, job.key), None
         if job.wants_passes:
             with blaming(f"{self.setup.source} on {job.sample.path}"):
-                passes = run_passes(self._detector, pixels, job.defense)
+                passes = job.to_rescore or run_passes(self._detector, pixels, job.defense)
             if job.check_repeats and not self._reproduces(pixels, passes, job.defense, _ROUNDING):
                 raise ModelError(
                     f"{self.setup.source}: it gives other boxes for the same image a second time. "
                     "A detector with dropout or internal state cannot be certified"
                 )
+            if self._rescoring:
+                with blaming(f"the rescorer on {job.sample.path}"):
+                    passes = self._rescoring.for_evidence(pixels, passes, job.defense)
         objectness = self._guard(pixels) if self._guard and job.wants_objectness else None
         stale = job.stored is not None and not self._reproduces(pixels, job.stored, job.defense)
         return Done(job.key, passes, objectness, stale)

@@ -6,6 +6,7 @@ from sklearn.cluster import DBSCAN
 
 from certify import DefendedDetector, InputError
 from certify.defense import output as stage
+from certify.defense.clustering import cluster
 from certify.defense.kinds import Kinds
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes, plan_views
@@ -38,7 +39,7 @@ def test_clusters_equal_dbscans(seed, match_class, monkeypatch):
     members = [found.take(groups == group) for group in set(groups)]
     expected = [[*m.boxes[:, :2].min(0), *m.boxes[:, 2:].max(0), m.scores.max()] for m in members]
 
-    clustered = stage.cluster(found, Kinds(Defense(match_class=match_class)))
+    clustered = cluster(found, Kinds(Defense(match_class=match_class)))
     assert sorted(np.column_stack([clustered.boxes, clustered.scores]).tolist()) == sorted(expected)
 
 
@@ -62,7 +63,7 @@ def test_pruning_equals_a_double_loop(seed, monkeypatch):
 ])  # fmt: skip
 def test_a_box_at_the_cut_needs_the_edge_threshold(side, line, admitted):
     views = half_planes(100, 100, [(side, line)])
-    seen = ViewBoxes.gather(views, [Detections.of([[40, 20, 60, 30]], [0.62], [0])])
+    seen = ViewBoxes.gather(views, [Detections.of([[40, 20, 60, 30]], [0.6], [0])])
     assert len(stage.admit(seen, Defense(), Kinds(Defense())).found) == admitted
 
 

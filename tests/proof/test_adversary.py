@@ -17,16 +17,20 @@ from torchvision.ops import batched_nms
 
 from certify import DefendedDetector
 from certify import deployment as deployed
-from certify.defense import admission, views
+from certify.defense import admission, growing, views
 from certify.defense import output as stage
 from certify.defense.kinds import Kinds
 from certify.defense.passes import run_passes
+from certify.defense.rescorer import crops as rescorer_crops
+from certify.defense.rescorer import rescoring
+from certify.defense.rescorer.rescorer import Rescorer
 from certify.defense.settings import Defense
 from certify.proof import certificate, certifier, cover
 from certify.proof.threat import LOCATIONS
 from detectors import Detections, factory
 from detectors.boxes import iou
-from detectors.yolo.detector import Yolo
+from detectors.settings import DetectorSettings
+from detectors.yolo.detector import Origin, Yolo
 from detectors.yolo.letterbox import Letterbox
 from tests.support import oracles
 
@@ -101,7 +105,25 @@ def as_yolo(adversary, letterbox):
         def map(self, inputs, finish):
             return [adversary.answer([pixels])[0] for pixels, _ in inputs]
 
-    return Yolo(list(AsFactory.names), "", "fp32", letterbox, Network(), None, {})
+    settings = DetectorSettings(imgsz=64)
+    origin = Origin(list(AsFactory.names), "", settings, {})
+    return Yolo(origin, settings, "fp32", letterbox, Network(), None)
+
+
+def as_rescorer(adversary):
+    """The real rescorer's cropping and sharing, around a network that rejects any touched crop."""
+    honest = {}
+
+    def run(crops):
+        keys = [zlib.crc32(crop.tobytes()) for crop in crops]
+        if not adversary.lies:
+            honest.update({key: np.random.default_rng(key).uniform(-3, 2) for key in keys})
+        return [np.array([honest.get(key, -20), 0], np.float32) for key in keys]
+
+    rescorer = Rescorer.__new__(Rescorer)
+    rescorer._run, rescorer._trust = run, torch.ones(1)
+    rescorer.classes_of = lambda names: np.array([0, 0, -1])
+    return rescorer
 
 
 def attacks(admitted, defense):
@@ -120,9 +142,19 @@ def attacks(admitted, defense):
             np.argsort(cut[:, side] * (1 if side > 1 else -1) + 1e6 * (labels != c))[0]
             for c in set(labels)
         ]
-        yield Detections(cut, sure, labels).take(np.array(outermost, int))
+        yield (strips := Detections(cut, sure, labels).take(np.array(outermost, int)))
+        if share == 0.1:  # too weak to be base boxes, but they could stand in for a witness
+            yield dataclasses.replace(strips, scores=strips.scores * defense.base_threshold)
+    # Slightly shifted, so that they must grow to cover a witness.
+    yield Detections(
+        OBJECTS + 0.25 * np.tile(OBJECTS[:, 2:] - OBJECTS[:, :2], 2), np.ones(2), LABELS
+    )
+    if defense.tight_iou:  # admitted but not tight, so that a box would grow to cover them
+        wide = OBJECTS + 0.45 * (OBJECTS[:, 2:3] - OBJECTS[:, :1]) * [0, 0, 2, 0]
+        yield Detections(wide, np.full(2, defense.tight_edge_threshold), LABELS)
     yield Detections(OBJECTS, np.ones(2), np.full(2, 2))  # rivals
     yield Detections.of([[0, 0, *SIZE]], [1], [2])  # a kite over everything
+    yield Detections.of([[0, 0, *SIZE]], [defense.base_threshold], [2])  # and a weak one
     # Under the base threshold, so it must not prune.
     yield Detections.of([[0, 0, *SIZE]] * 2, [defense.base_threshold] * 2, [0, 1])
     broken = [[np.nan] * 4, [0, 0, np.inf, np.inf], [30, 22, 0, 0], [5, 5, 5, 5], [1e300] * 4]
@@ -159,9 +191,13 @@ def break_a_certificate(seed, settings, letterbox=None, **threat):
     """Returns the first broken certificate, or else how many attacks were withstood."""
     adversary = Adversary(seed)
     plain = as_yolo(adversary, letterbox) if letterbox else AsFactory(adversary)
-    defended = DefendedDetector(plain, {"defense": {"lines": 3, **settings}})
+    rescorer = as_rescorer(adversary) if "rescorer_weight" in settings else None
+    defended = DefendedDetector(plain, {"defense": {"lines": 3, **settings}}, rescorer=rescorer)
     defense = defended.defense
-    seen = run_passes(defended.detector, adversary.image, defense).seen
+    passes = run_passes(defended.detector, adversary.image, defense)
+    if rescorer:
+        passes = defended.rescoring.for_evidence(adversary.image, passes, defense)
+    seen = passes.seen
     decided = oracles.certify(seen, OBJECTS, LABELS, defense, PATCH, AsFactory.names, **threat)
     tricks = list(
         attacks(stage.admit(seen, defense, Kinds(defense, AsFactory.names)).found, defense)
@@ -201,6 +237,8 @@ def break_a_certificate(seed, settings, letterbox=None, **threat):
 
 
 TIGHT = {"tight_iou": 0.85, "tight_edge_threshold": 0.7}
+PUBLISHED = {"output_stage": "cluster", "prune_threshold": 0.6, "rival_penalty": 0}
+RESCORED = {"rescorer_weight": 1}
 
 
 @pytest.mark.parametrize(
@@ -208,7 +246,11 @@ TIGHT = {"tight_iou": 0.85, "tight_edge_threshold": 0.7}
     [
         (0, {}, None, {}),
         (1, {}, None, {"min_coverage": 0.35}),
-        (2, {"views": "mask"}, None, {"min_coverage": 0.2}),
+        (15, {}, None, {"min_coverage": 0.65}),
+        (16, RESCORED, None, {"min_coverage": 0.5}),
+        (17, RESCORED | TIGHT, Letterbox(64, 64, 8), {"min_iou": 0.55}),
+        (18, {"fine_cuts": "always", "lines": 2}, Letterbox(64, 64, 8), {}),
+        (2, {"views": "mask", **PUBLISHED}, None, {"min_coverage": 0.2}),
         (3, {"match_class": False, "prune_threshold": 0.9}, None, {"min_coverage": 0.5}),
         (4, {}, Letterbox(64, 64, 8), {}),  # enlarged
         (5, {}, Letterbox(16, 16, 4), {"min_coverage": 0.2}),  # shrunk
@@ -263,13 +305,13 @@ def suppress_across_views(patch):
         return found.take(batched_nms(*tensors, 0.05).numpy())
 
     patch.setattr(stage, "cluster", nms)
-    return {}, {"min_coverage": 0.35}
+    return PUBLISHED, {"min_coverage": 0.35}
 
 
 def cap_the_output(patch):
     def capped(*given):
         best = stage.merge(*given).best_first().take(slice(10))
-        return stage.Defended(*dataclasses.astuple(best), np.zeros(len(best), bool))
+        return stage.Defended(*dataclasses.astuple(best), best, NOTHING)
 
     patch.setattr(deployed, "merge", capped)
 
@@ -319,7 +361,7 @@ def keep_only_a_clusters_best(patch):
         return found.take(np.unique(found.labels, return_index=True)[1])
 
     patch.setattr(stage, "cluster", best)
-    return {}, {"min_coverage": 0.35}
+    return PUBLISHED, {"min_coverage": 0.35}
 
 
 def deploy_another_depth(patch):
@@ -345,7 +387,59 @@ def forget_that_pruning_shrinks(patch):
     patch.setattr(
         certifier, "guaranteed_coverage", lambda boxes, true, tau: coverage(boxes, true, 1)
     )
-    return {}, {"min_coverage": 0.6}
+    return {"prune_threshold": 0.6}, {"min_coverage": 0.6}
+
+
+def grow_too_little(patch):
+    least = growing._least_growth
+    patch.setattr(growing, "_least_growth", lambda boxes, box, share: least(boxes, box, share / 2))
+    return {}, {"min_coverage": 0.65}
+
+
+def promote_a_weak_box_that_only_touches(patch):
+    def absorb(loose, fixed, weak, tau, kinds, may_grow):
+        touching = stage.prune_flags(weak, loose, 1e-9, kinds)
+        left = stage.prune(loose, weak.take(touching), 1e-9, kinds)
+        fixed = Detections.join([fixed, weak.take(touching)])
+        return growing.absorb(left, fixed, NOTHING, tau, kinds, may_grow)
+
+    patch.setattr(stage, "absorb", absorb)
+    return {}, {"min_coverage": 0.35}
+
+
+def absorb_across_classes(patch):
+    as_one = Kinds(Defense(match_class=False))
+    patch.setattr(stage, "absorb", lambda *given: growing.absorb(*given[:4], as_one, given[5]))
+
+
+def grow_a_box_that_stands_in_for_a_tight_witness(patch):
+    patch.setattr(stage, "absorb", lambda *given: growing.absorb(*given[:5], True))
+    return TIGHT | {"edge_threshold": 0.6}, {"min_iou": 0.6}
+
+
+def let_a_crops_context_cross_the_cut(patch):
+    def whole_frame(boxes, rects):
+        return rescorer_crops.crop_rects(boxes, np.tile((0, 0, *SIZE), (len(boxes), 1)))
+
+    patch.setattr(rescoring, "crop_rects", whole_frame)
+    return RESCORED, {}
+
+
+def cap_the_rescorers_work_across_views(patch):
+    def capped(seen, labels):
+        chosen = rescorer_crops.candidates(seen, labels)
+        return chosen & (np.cumsum(chosen) <= 24)
+
+    patch.setattr(rescoring, "candidates", capped)
+    return RESCORED | {"inner_threshold": 0.95, "edge_threshold": 0.95}, {}
+
+
+def skip_boxes_that_another_class_covers(patch):
+    as_one = Kinds(Defense(match_class=False))
+    patch.setattr(
+        rescoring, "can_change_output", lambda *given: stage.can_change_output(*given[:3], as_one)
+    )
+    return RESCORED | {"inner_threshold": 0.95, "edge_threshold": 0.95}, {}
 
 
 def merge_tight_witnesses(patch):
@@ -393,6 +487,13 @@ def miss_by_one_pixel(patch):
         deploy_another_depth,
         forget_that_pruning_shrinks,
         miss_by_one_pixel,
+        grow_too_little,
+        promote_a_weak_box_that_only_touches,
+        absorb_across_classes,
+        grow_a_box_that_stands_in_for_a_tight_witness,
+        let_a_crops_context_cross_the_cut,
+        cap_the_rescorers_work_across_views,
+        skip_boxes_that_another_class_covers,
         prune_across_groups,
         take_rivals_from_other_views,
         merge_tight_witnesses,

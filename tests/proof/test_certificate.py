@@ -36,16 +36,17 @@ def random_case(rng, patches):
         for _ in range(len(views))
     ]
     labels = {0} if defense.match_class else {0, 1}
-    return Case(corners.tolist(), labels, size, patch, defense, threat), ViewBoxes.gather(
-        views, per_view
-    )
+    seen = ViewBoxes.gather(views, per_view)
+    adjustments = rng.normal(0, 2, len(seen.found)) * (rng.random(len(seen.found)) < 0.5)
+    case = Case(corners.tolist(), labels, size, patch, defense, threat)
+    return case, replace(seen, adjustments=adjustments)
 
 
 def witnessed_views(case, seen):
     views = []
     for index, view in enumerate(seen.views.rects.tolist()):
-        found = seen.found.take(seen.view == index)
-        rows = list(zip(found.boxes.tolist(), found.scores, found.labels, strict=True))
+        found, added = seen.found.take(seen.view == index), seen.adjustments[seen.view == index]
+        rows = list(zip(found.boxes.tolist(), found.scores, found.labels, added, strict=True))
         views += [view] * any(case.is_witness(view, row, rows) for row in rows)
     return views
 
@@ -147,8 +148,8 @@ def test_a_location_without_positions_is_null():
 def test_a_box_that_can_be_pruned_wholly_outside_the_object_is_no_witness():
     witness, exactly_forty_percent = [0, 0, 10, 10], [6, 0, 10, 10]
     assert overlap(witness, exactly_forty_percent) == 40
-    assert not verdict(everywhere(witness), exactly_forty_percent)["far"]
-    assert verdict(everywhere(witness), [5.99, 0, 10, 10])["far"]
+    assert not verdict(everywhere(witness), exactly_forty_percent, prune_threshold=0.6)["far"]
+    assert verdict(everywhere(witness), [5.99, 0, 10, 10], prune_threshold=0.6)["far"]
 
 
 def test_a_score_on_the_threshold_is_not_admitted():

@@ -17,6 +17,9 @@ def cases():
     for line in shared("data/parity/objectseeker.jsonl").read_text().splitlines():
         case = json.loads(line)
         defense = Defense(
+            fine_cuts="never",
+            output_stage="cluster",
+            rival_penalty=0,
             views="mask",
             inner_threshold=case["masked_threshold"],
             edge_threshold=case["masked_threshold"],

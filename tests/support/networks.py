@@ -104,3 +104,15 @@ def tiny_huggingface(folder, size):
     transformers.YolosForObjectDetection(config).save_pretrained(folder)
     transformers.YolosImageProcessor(size=size).save_pretrained(folder)
     return folder
+
+
+def tiny_dinov2(folder):
+    """Saves a seeded DINOv2 with one small layer, and returns its folder's name."""
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(
+        hidden_size=48, num_hidden_layers=1, num_attention_heads=2, image_size=224, patch_size=14
+    )
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    return str(folder)

@@ -64,9 +64,13 @@ def test_a_run_with_the_config_gives_what_the_search_found(config, cli, data, tm
     assert [rate.recall for _, rate in report.certified] == found.best.recall.tolist()
     assert found.best.loss <= 10 and (found.best.recall >= found.single.recall).all()
     assert report.config.defense.base_threshold == load_config(config).defense.base_threshold
-    assert all(round(t * 200, 9).is_integer() for t in (found.best.inner, found.best.edge))
+    assert all(
+        round(t * 200, 9).is_integer()
+        for t in (found.best.defense.inner_threshold, found.best.defense.edge_threshold)
+    )
     assert report.data.overlaps == [
-        "12 of these images were used to tune the config, so the figures flatter it."
+        "12 of these images were also used to tune the config, so these results are probably "
+        "too optimistic."
     ]
     assert cli("verify", tmp_path / "run").code == 0
 
@@ -106,8 +110,7 @@ def test_the_command_and_the_hint_that_names_it(cli, data, scenes, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text("from tests.training.test_tuning import Jumpy")
     assert (
-        "certify tune mine.py:Jumpy DATA --max-precision-loss 3"
-        in cli("run", "mine.py:Jumpy", scenes).out
+        "certify tune MODEL DATA --max-precision-loss 3" in cli("run", "mine.py:Jumpy", scenes).out
     )
     assert (
         cli("tune", "mine.py:Jumpy", scenes, "--max-precision-loss", 3, "--out", "t.yaml").code == 0

@@ -1,4 +1,4 @@
-"""Sending a model and a guard to a worker that shares no disk with this machine."""
+"""Sending the networks to a worker that shares no disk with this machine."""
 
 import contextlib
 import os
@@ -6,8 +6,9 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from certify.data.formats import AnyPath
 from certify.defense.settings import Defense
-from certify.deployment import as_guard
+from certify.deployment import as_guard, as_rescorer
 from certify.files import reading, write_whole
 from certify.runs.worker import Worker
 from detectors.factory import Wrapped
@@ -24,6 +25,7 @@ class ModelBundle:
     source: str
     model: Located
     guard: Path | None
+    rescorer: Path | None
     options: LoadOptions
     working_folder: Path
     contents: dict[Path, bytes]
@@ -33,16 +35,20 @@ class ModelBundle:
     def pack(
         model: str,
         factory: Wrapped | None,
-        guard: Path | None,
+        guard: AnyPath | None,
+        rescorer: AnyPath | None,
         options: LoadOptions,
     ) -> "ModelBundle":
-        """Read the files of the model and the guard into memory."""
+        """Read the files of the model, the guard and the rescorer into memory."""
         located, contents = locate(model, factory.files if factory else ()), {}
-        guard = Path(os.path.abspath(guard.expanduser())) if guard else None
-        for path in (*located.files, *filter(None, [guard])):
+        guard_file, rescorer_file = (
+            Path(os.path.abspath(os.path.expanduser(path))) if path else None
+            for path in (guard, rescorer)
+        )
+        for path in (*located.files, *filter(None, [guard_file, rescorer_file])):
             with reading(path):
                 contents[path] = path.read_bytes()
-        return ModelBundle(model, located, guard, options, Path.cwd(), contents)
+        return ModelBundle(model, located, guard_file, rescorer_file, options, Path.cwd(), contents)
 
     def unpack(self, root: Path) -> Worker:
         """Write the files under `root`, with their original layout, and load the networks."""
@@ -61,7 +67,10 @@ class ModelBundle:
                 self.model.spec(here), options.precision, device, options.settings
             )
             guard = as_guard(here(self.guard), Defense(), options.device) if self.guard else None
+            rescorer = as_rescorer(here(self.rescorer), options.device) if self.rescorer else None
         detector.source = self.source
         if guard:
             guard.identity = guard.identity.model_copy(update={"source": str(self.guard)})
-        return Worker(detector, guard)
+        if rescorer:
+            rescorer.identity = rescorer.identity.model_copy(update={"source": str(self.rescorer)})
+        return Worker(detector, guard, rescorer)

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from certify import __version__
+from certify.data.formats import AnyPath
 from certify.errors import InputError, ModelError
-from certify.evidence.record import PIPELINE_REVISION
+from certify.evidence.record import PIPELINE_REVISION, RESCORER_REVISION
 from certify.runs.cluster.connection import connected, ray
 from certify.runs.cluster.model_bundle import ModelBundle
 from certify.runs.worker import Done, Job, Runner, Setup, Worker
@@ -40,14 +41,14 @@ class Reply(NamedTuple):
 
 @contextmanager
 def on_cluster(
-    address: str, model: str, guard: Path | None, options: LoadOptions
+    address: str, model: str, guard: AnyPath | None, rescorer: AnyPath | None, options: LoadOptions
 ) -> Iterator[Runner]:
     """Connect to the cluster, and yield a runner that sends jobs to it."""
     with blaming(model):
         is_factory = parse_model(model).kind is Kind.FACTORY
     factory = as_detector(model, options.precision, None, options.settings) if is_factory else None
     assert factory is None or isinstance(factory, Wrapped)
-    bundle = ModelBundle.pack(model, factory, guard, options)
+    bundle = ModelBundle.pack(model, factory, guard, rescorer, options)
     with connected(address):
         yield _Cluster(bundle, Worker(factory) if factory else None)
 
@@ -155,7 +156,8 @@ def _result(task: Any) -> Reply:
 
 
 def _software() -> dict[str, object]:
-    return {"patchcert": f"{__version__}, revision {PIPELINE_REVISION}", **versions("pillow")}
+    revision = f"{PIPELINE_REVISION}.{RESCORER_REVISION}"
+    return {"patchcert": f"{__version__}, revision {revision}", **versions("pillow")}
 
 
 def _model_facts(setup: Setup) -> dict[str, object]:
@@ -163,4 +165,7 @@ def _model_facts(setup: Setup) -> dict[str, object]:
 
 
 def _facts(setup: Setup) -> dict[str, object]:
-    return _model_facts(setup) | {"guard's runtime": setup.guard.runtime if setup.guard else None}
+    return _model_facts(setup) | {
+        "guard's runtime": setup.guard.runtime if setup.guard else None,
+        "rescorer's runtime": setup.rescorer.runtime if setup.rescorer else None,
+    }

@@ -1,0 +1,1 @@
+"""Training the rescorer on labelled images."""
