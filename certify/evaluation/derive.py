@@ -169,6 +169,7 @@ def _clean(tally: Tally, counted: Counted, samples: Ints, seconds: float) -> mod
         precision=tally.precision,
         recall=share(true.sum(), len(counted.objects)),
         ap50=by_iou[0],
+        ap50_95=float(np.mean(by_iou)),
         true_boxes=true.sum(),
         false_boxes=false.sum(),
         precision_interval=pooled_interval(true, true + false, samples),

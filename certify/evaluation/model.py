@@ -83,6 +83,7 @@ class Clean(Part):
     precision: Fraction | None
     recall: Fraction | None
     ap50: Fraction
+    ap50_95: Fraction | None = Field(default=None, description="the mean over IoU 0.5 to 0.95")
     true_boxes: int
     false_boxes: int
     precision_interval: Interval

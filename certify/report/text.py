@@ -173,6 +173,7 @@ def clean_rows(report: Report) -> dict[str, tuple[Figure, Figure]]:
             ),
             "recall": figure(clean.true_boxes, report.data.objects, clean.recall_interval),
             "AP50": Figure(percent(clean.ap50)),
+            "AP50:95": Figure(percent(clean.ap50_95)),
             "time per image": Figure(f"{clean.seconds_per_image * 1000:,.0f} ms"),
         }
 

@@ -25,6 +25,12 @@ from certify.review.finished_run import folder_of, stored_record
 JSON_FILE, PAGE_FILE = "compare.json", "compare.html"
 
 _EXAMPLES = 6
+_CLEAN_MEASURES = {
+    "precision": "precision",
+    "recall": "recall",
+    "AP50": "ap50",
+    "AP50:95": "ap50_95",
+}
 _ROWS_SHOWN, _ROWS_LISTED = 12, 500
 
 
@@ -72,7 +78,7 @@ def _summary_tables(comparison: Comparison) -> list[Table]:
         "The defended detector without a patch",
         ("measure", "A", "B", "B minus A"),
         [
-            *((name, _clean(a, b, name.lower())) for name in ("precision", "recall", "AP50")),
+            *((name, _clean(a, b, measure)) for name, measure in _CLEAN_MEASURES.items()),
             ("time per frame", [*times, slower]),
         ],
         "Times can be compared only if both runs had the same machine and load.",

@@ -98,6 +98,7 @@ def test_plain_ap50_equals_pycocotools_on_the_librarys_own_predictions(yolov8n, 
     ]
     by_iou = coco_aps(truths, predictions)
     assert report.plain.ap50 == pytest.approx(by_iou[0], abs=0.005)
+    assert report.plain.ap50_95 == pytest.approx(np.mean(by_iou), abs=0.005)
 
 
 def test_memory_does_not_grow_with_objects_times_boxes():
