@@ -67,7 +67,7 @@ def views_for(detector: Detector, width: int, height: int, defense: Defense) -> 
 def whole_pass(detector: Detector, image: Pixels, defense: Defense) -> Detections:
     floor = Floors.under(defense).whole
     (found,) = detector.detect([Crop.whole(image)], floor)
-    return found.within(image.shape[1], image.shape[0]).above(floor)
+    return clean_whole(found, image.shape[1], image.shape[0], defense)
 
 
 def view_passes(detector: Detector, image: Pixels, views: Views, defense: Defense) -> ViewBoxes:
@@ -76,9 +76,16 @@ def view_passes(detector: Detector, image: Pixels, views: Views, defense: Defens
     widths, heights = (views.rects[:, 2:] - views.rects[:, :2]).T
     order = np.lexsort((widths, -widths * heights))
     ran = detector.detect(views.take(order).crops(image, masked=defense.views == "mask"), floor)
-    proper = (
-        ran[place].within(views.width, views.height).above(floor) for place in order.argsort()
-    )
-    return ViewBoxes.gather(
-        views, [found.best_first().take(slice(MAX_BOXES_A_VIEW)) for found in proper]
-    )
+    per_view = [clean_view(ran[at], views.width, views.height, defense) for at in order.argsort()]
+    return ViewBoxes.gather(views, per_view)
+
+
+def clean_whole(found: Detections, width: int, height: int, defense: Defense) -> Detections:
+    """Return the whole image's proper boxes above their floor, clipped to the image."""
+    return found.within(width, height).above(Floors.under(defense).whole)
+
+
+def clean_view(found: Detections, width: int, height: int, defense: Defense) -> Detections:
+    """Return a view's best proper boxes above their floor, clipped to the image."""
+    proper = found.within(width, height).above(Floors.under(defense).view)
+    return proper.best_first().take(slice(MAX_BOXES_A_VIEW))
