@@ -7,6 +7,7 @@ import types
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from detectors.detections import Detections
 from detectors.errors import ModelError
@@ -76,11 +77,14 @@ def _beside(folder: Path) -> Iterator[None]:
                 _neighbours.append(name)
 
 
-def load_factory(path: Path, name: str) -> Wrapped:
+def run_factory(path: Path, name: str) -> tuple[Any, str, list[str]]:
     """Run the Python file at `path`, and call its function `name` to build a detector.
 
+    Returns:
+        The function's result, the hash of its name and source, and the user's files that it read.
+
     Raises:
-        ModelError: If the file or the function is missing, or the result is not a detector.
+        ModelError: If the file or the function is missing.
     """
     if not path.is_file():
         raise ModelError("no such file")
@@ -95,4 +99,4 @@ def load_factory(path: Path, name: str) -> Wrapped:
         if not callable(factory := getattr(module, name, None)):
             raise ModelError(f"the file defines no function named {name}")
         plain = factory()
-    return Wrapped(plain, source_hash, users_files(opened, module))
+    return plain, source_hash, users_files(opened, module)

@@ -1,14 +1,16 @@
 """Turning a MODEL argument, or a model object, into a `Detector`."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol, get_args
 
 from detectors.errors import ModelError, blaming
-from detectors.factory import Wrapped, load_factory
+from detectors.factory import Wrapped, run_factory
+from detectors.maite import MaiteModel, WrappedMaite, is_maite_model
 from detectors.model_names import Kind, ModelName, parse_model
 from detectors.protocol import Detector, LoadOptions, PlainDetector, Precision
-from detectors.settings import NO_SETTINGS, DetectorSettings
+from detectors.settings import NO_SETTINGS, DetectorSettings, PixelFormat
 
 
 class TorchModel(Protocol):
@@ -18,7 +20,7 @@ class TorchModel(Protocol):
         """Return the model's weights."""
 
 
-Model = str | os.PathLike[str] | Detector | PlainDetector | TorchModel
+Model = str | os.PathLike[str] | Detector | PlainDetector | TorchModel | MaiteModel
 
 
 def load(
@@ -34,13 +36,14 @@ def load(
     min_size: int | None = None,
     max_size: int | None = None,
     norm_eps: float | None = None,
+    pixel_format: PixelFormat | None = None,
 ) -> Detector:
     """Load a detector. A setting that is left out keeps the model's own value.
 
     Args:
         model: A MODEL argument, such as `best.pt`, `model.onnx`, `torchvision:NAME[@WEIGHTS]`,
             `hf:REPO` or `file.py:factory`. It can also be a loaded Ultralytics or torchvision
-            model, which is copied, or an object like those that a factory returns.
+            model, which is copied; a MAITE model; or an object like those that a factory returns.
         precision: The number format in which the network computes.
         device: `cpu`, `cuda`, `cuda:N` or `N`. The default is CUDA if it is available.
         imgsz: Ultralytics: the input size, as one side or as (height, width).
@@ -51,6 +54,8 @@ def load(
         min_size: torchvision: the length to which the image's shorter side is resized.
         max_size: torchvision: the limit on the longer side after resizing.
         norm_eps: torchvision: the `eps` of the batch normalisation layers.
+        pixel_format: MAITE: the pixels that the model expects, which must be stated: `uint8`,
+            `float_0_1` or `float_0_255`.
 
     Returns:
         A detector that `certify.run` and `DefendedDetector` accept.
@@ -67,6 +72,7 @@ def load(
         min_size=min_size,
         max_size=max_size,
         norm_eps=norm_eps,
+        pixel_format=pixel_format,
     )
     return as_detector(model, precision, device, settings)
 
@@ -121,8 +127,8 @@ def _load_file(source: str, options: LoadOptions) -> Detector:
 def _load_named(name: ModelName, options: LoadOptions) -> Detector:
     match name.kind:
         case Kind.FACTORY:
-            _check_no_options(options)
-            return load_factory(name.path, name.function)
+            _check_no_runtime(options)
+            return _wrap(options.settings, *run_factory(name.path, name.function))
         case Kind.TORCHVISION:
             from detectors.torchvision import load_torchvision
 
@@ -147,6 +153,9 @@ def _load_named(name: ModelName, options: LoadOptions) -> Detector:
 
 
 def _load_object(model: Any, options: LoadOptions) -> Detector:
+    if is_maite_model(model):
+        _check_no_runtime(options)
+        return _wrap(options.settings, model)
     # Classes are recognised by their module's name, so that no framework has to be imported.
     # A user's subclass of `YOLO` is not taken for one, since its own `predict` would not be run.
     if type(model).__module__.startswith("ultralytics."):
@@ -161,11 +170,19 @@ def _load_object(model: Any, options: LoadOptions) -> Detector:
         from detectors.torchvision import copy_torchvision
 
         return copy_torchvision(model, options)
-    _check_no_options(options)
-    return Wrapped(model)
+    _check_no_runtime(options)
+    return _wrap(options.settings, model)
 
 
-def _check_no_options(options: LoadOptions) -> None:
+def _wrap(
+    settings: DetectorSettings, model: Any, source_hash: str = "", files: Sequence[str] = ()
+) -> Wrapped:
+    if is_maite_model(model):
+        return WrappedMaite(model, settings, source_hash, files)
+    settings.applied_to(NO_SETTINGS)
+    return Wrapped(model, source_hash, files)
+
+
+def _check_no_runtime(options: LoadOptions) -> None:
     if options.precision != "fp32" or options.device is not None:
         raise ModelError("a factory or a detector object sets its own precision and device")
-    options.settings.applied_to(NO_SETTINGS)

@@ -104,6 +104,8 @@ class Detector(Protocol):
         view_depth: The default for the defence's `depth`.
         uses_a_core_a_crop: Whether each crop runs on one core, so that calls from two threads
             run in parallel.
+        recheck_every_view: Whether stored evidence is kept only if all its views give the same
+            boxes again. Otherwise two views per image are checked, if the identity is incomplete.
     """
 
     names: list[str]
@@ -113,6 +115,7 @@ class Detector(Protocol):
     settings_in_use: DetectorSettings = NO_SETTINGS
     view_depth: float = 1
     uses_a_core_a_crop: bool = False
+    recheck_every_view: bool = False
 
     def grid(self, width: int, height: int) -> tuple[Grid, Grid] | None:
         """Return the x and y grids for this image size, or None if all cuts cost the same."""

@@ -1,11 +1,13 @@
 """The detector settings that users can change: the `detector:` section of a config."""
 
 from collections.abc import Callable, Collection
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
 from detectors.errors import ModelError
+
+PixelFormat = Literal["uint8", "float_0_1", "float_0_255"]
 
 
 def _image_size(size: Any, validate: Callable[[Any], Any]) -> Any:
@@ -38,6 +40,8 @@ class DetectorSettings(BaseModel):
     min_size: _Side | None = _UNSET
     max_size: _Side | None = _UNSET
     norm_eps: Annotated[float, Field(ge=0, le=1)] | None = _UNSET
+    # MAITE
+    pixel_format: PixelFormat | None = _UNSET
 
     @staticmethod
     def of(**values: Any) -> "DetectorSettings":

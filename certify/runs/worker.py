@@ -15,9 +15,10 @@ from certify.defense.passes import Passes, run_passes, view_passes, whole_pass
 from certify.defense.rescorer.info import RescorerIdentity
 from certify.defense.rescorer.rescoring import Rescoring
 from certify.defense.settings import Defense
+from certify.defense.views import ViewBoxes
 from certify.errors import InputError, ModelError
 from certify.runs.checked_detector import CheckedDetector
-from detectors.boxes import area
+from detectors.boxes import Ints, area
 from detectors.errors import blaming
 from detectors.protocol import Detector, Identity, Pixels
 from detectors.settings import DetectorSettings
@@ -86,6 +87,7 @@ class Worker:
     ) -> None:
         self._rescoring = Rescoring(rescorer, detector.names) if rescorer else None
         self._detector, self._guard = CheckedDetector(detector), guard
+        self._recheck_every_view = detector.recheck_every_view
         self.setup = Setup(
             detector.source,
             detector.names,
@@ -127,16 +129,21 @@ class Worker:
     def _reproduces(
         self, image: Pixels, stored: Passes, defense: Defense, tolerance: float = 0
     ) -> bool:
-        """Run the whole image, and the smallest and largest view with boxes; compare the boxes."""
+        """Run the whole image and some or all of its views again, and compare the boxes."""
         seen = stored.seen
-        with_boxes = np.unique(seen.view) if len(seen.view) else np.arange(len(seen.views))
-        by_size = with_boxes[np.argsort(area(seen.views.rects[with_boxes].astype(np.float64)))]
-        chosen = np.unique(np.concatenate([by_size[:1], by_size[-1:]]))
+        chosen = np.arange(len(seen.views)) if self._recheck_every_view else _two_views(seen)
         with blaming("checking that the detector repeats itself"):
             again = view_passes(self._detector, image, seen.views.take(chosen), defense).found
             whole = whole_pass(self._detector, image, defense)
         before = seen.found.take(np.isin(seen.view, chosen))
         return whole.equals(stored.whole, tolerance) and again.equals(before, tolerance)
+
+
+def _two_views(seen: ViewBoxes) -> Ints:
+    """Return the smallest and the largest view that has boxes."""
+    with_boxes = np.unique(seen.view) if len(seen.view) else np.arange(len(seen.views))
+    by_size = with_boxes[np.argsort(area(seen.views.rects[with_boxes].astype(np.float64)))]
+    return np.unique(np.concatenate([by_size[:1], by_size[-1:]]))
 
 
 def load_pixels(sample: Sample, sha256: str) -> Pixels:
