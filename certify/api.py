@@ -5,9 +5,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from certify.config import ConfigSource, load_config
-from certify.data.formats import AnyPath, read_dataset
+from certify.data.formats import AnyPath
+from certify.data.maite import Data
 from certify.deployment import GuardSource, RescorerSource, as_rescorer
 from certify.errors import InputError
+from certify.evaluation.attack_model import broken_warning
 from certify.evaluation.derive import derive
 from certify.evaluation.model import Report
 from certify.evidence.record import check_patch_fits
@@ -25,7 +27,9 @@ from certify.runs.planning import (
     as_list,
     open_runner,
     plan,
+    read_data,
     run_folder,
+    with_pixel_format,
 )
 from certify.runs.worker import Worker
 from certify.training.tuning.search import Tuned, tune_on, view_choices
@@ -35,7 +39,7 @@ from detectors.protocol import Precision
 
 def run(
     model: Model,
-    data: AnyPath,
+    data: Data,
     *,
     split: str | None = None,
     images: AnyPath | None = None,
@@ -62,10 +66,12 @@ def run(
 
     Args:
         model: A model name as on the command line, such as "best.pt"; a detector from `load`;
-            or a loaded Ultralytics or torchvision model.
-        data: The labelled dataset: a COCO JSON file, a YOLO data.yaml or a folder.
+            or a loaded Ultralytics, torchvision or MAITE model.
+        data: The labelled dataset: a COCO JSON file, a YOLO data.yaml, a folder, or a MAITE
+            dataset.
         split: The dataset split to read. Default: the validation split.
-        images: The image folder, if it is not found automatically.
+        images: The image folder, if it is not found automatically. For a MAITE dataset, the
+            folder to save its images under. Default: `out` with ".data" added.
         config: A YAML file, the name of a built-in config, or a mapping with the same keys.
         guard: An objectness guard, or the file that `certify guard train` wrote.
         rescorer: A rescorer, or the file that `certify rescorer train` wrote.
@@ -97,7 +103,9 @@ def run(
     mark_attempt(folder)
     check_run_folder(folder)
     settings = load_config(config).for_report(patch, only)
-    selection = Selection.of(read_dataset(data, split, images), limit, classes, by, metadata)
+    available, count = read_data(data, split, images, limit, folder)
+    selection = Selection.of(available, count, limit, classes, by, metadata)
+    settings = with_pixel_format(settings, model, data)
     check_patch_fits(settings, selection.dataset)
     with ExitStack() as writing:
         with open_runner(model, guard, rescorer, settings, precision, device, ray) as runner:
@@ -115,7 +123,7 @@ def run(
         evidence.save_record(record)
         report = derive(evidence, record, record.config, record.classes, record.by)
         write_outputs(folder, report, record.dataset if record.pictures else None)
-    return report
+    return report.warned(broken_warning(folder, report))
 
 
 def rederive(
@@ -168,12 +176,12 @@ def rederive(
             # `verify` needs the metadata, and a later report must not bring hidden images back.
             evidence.save_record(record)
         write_outputs(folder, report, record.dataset if record.pictures else None)
-    return report
+    return report.warned(broken_warning(folder, report))
 
 
 def tune(
     model: Model,
-    data: AnyPath,
+    data: Data,
     *,
     max_precision_loss: float,
     out: AnyPath,
@@ -227,7 +235,9 @@ def tune(
     settings = load_config(config).for_report(patch, only)
     if settings.defense.views == "none":
         raise InputError("views: none has no thresholds to tune")
-    selection = Selection.of(read_dataset(data, split, images), limit, classes, metadata=metadata)
+    available, count = read_data(data, split, images, limit, folder)
+    selection = Selection.of(available, count, limit, classes, metadata=metadata)
+    settings = with_pixel_format(settings, model, data)
     check_patch_fits(settings, selection.dataset)
     detector = as_detector(model, precision, device, settings.detector)
     worker = Worker(detector, rescorer=as_rescorer(rescorer, device))

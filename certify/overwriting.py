@@ -47,6 +47,8 @@ class FileType(Enum):
     DETECTIONS = r'\[(\]\Z|\{"image_id": \d+, "file_name": [^\n]{0,2000}"recovered": )'
     DETECTED_IMAGES = r'\{"info": \{[^{}]*\}, "images": \[\{"id": 1, [^\n]{0,2000}"alert": '
     DEMO_LABELS = r'\{"images": \[\{"id": "bus\.jpg", "file_name": "bus\.jpg"\}'
+    SAVED_LABELS = rf'\{{"info": \{{"description": "{STAMP}"\}}, "images": '
+    VECTORS = r'\{"patchcert_vectors": '
     COMPARISON_JSON = r'\{\s*"far": \{\s*"total": .*"gained": '
     GATE_PAGE = r"<!doctype html>.{0,600}<title>Release gate: "
     STUDY_TABLE = r"CNN on [^\n]*: balanced accuracy in %, at epsilon"

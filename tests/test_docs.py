@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 
 import pytest
 import yaml
@@ -13,27 +12,14 @@ from certify.config import load_config
 from certify.review.policy import Policy
 from tests.support.gallery import make_gallery
 from tests.support.labelled import write
-from tests.support.shared import ROOT, shared
-
-
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert found, f"docs/{page} has no {language} block"
-    return found
+from tests.support.manual import blocks, make_project
+from tests.support.shared import ROOT
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """A user's folder with the files that the docs name."""
     monkeypatch.chdir(tmp_path)
-    shutil.copy(shared("models/yolov8n.pt"), "best.pt")
-    (tmp_path / "images").mkdir()
-    shutil.copy(shared("data/exports/cvat-yolo/obj_train_data/2007_000027.jpg"), "images/a.jpg")
-    shutil.copy("images/a.jpg", "photo.jpg")
-    write(tmp_path / "labels/a.txt", "0 0.538 0.452 0.36 0.5")
-    write(tmp_path / "data.yaml", "val: images\nnames: [person]")
-    write(tmp_path / "policy.yaml", "min_certified: {far: 0.5}")
-    return tmp_path
+    return make_project(tmp_path)
 
 
 def test_the_ci_snippets_and_python_examples_run(cli, project):
@@ -48,6 +34,11 @@ def test_the_ci_snippets_and_python_examples_run(cli, project):
     assert [cli(*shlex.split(command)[1:]).code for command in commands] == [0, 0]
     assert os.path.isfile(gitlab["certify"]["artifacts"]["reports"]["junit"])
     for example in blocks("gate.md", "python") + blocks("deploying.md", "python"):
+        exec(example, {})
+
+
+def test_the_python_page_runs(project):
+    for example in blocks("python.md", "python"):
         exec(example, {})
     assert load_config("tuned.yaml").tuned_on
 

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from time import perf_counter
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from certify.attacks.hiding import Attacker, Judged
+from certify.attacks.result import AttackResult
 from certify.attacks.search import Moves
 from certify.attacks.target import Target
 from certify.data.drawing import save_picture
+from certify.data.formats import AnyPath
 from certify.data.images import ImageFile
 from certify.data.selectors import parse_scope
 from certify.defense.kinds import Kinds
@@ -20,11 +22,11 @@ from certify.deployment import DefendedDetector
 from certify.errors import InputError
 from certify.evaluation.attack_model import (
     ATTACK_FILE,
-    Attack,
     AttackSettings,
     Scene,
     Trial,
     broken_picture,
+    broken_warning,
     open_attack,
 )
 from certify.evaluation.counting import Counted
@@ -49,32 +51,61 @@ from detectors.loading import Model
 Objects = Literal["found", "certified", "all"]
 
 
-def attack_run(
-    folder: Path,
+def attack(
+    run: AnyPath,
     *,
     limit: int | None = None,
-    locations: Sequence[Location] = ("anywhere",),
+    location: Location | Sequence[Location] = "anywhere",
     objects: Objects = "found",
     only: Sequence[str] | None = None,
-    patch_image: Path | None = None,
+    patch_image: AnyPath | None = None,
     steps: int = 100,
     moves: Moves = "random",
     seed: int = 0,
     model: Model | None = None,
-    guard: Path | None = None,
-    rescorer: Path | None = None,
+    guard: AnyPath | None = None,
+    rescorer: AnyPath | None = None,
     device: str | None = None,
     progress: Progress = unwatched,
-) -> tuple[Report, Attack]:
+) -> AttackResult:
     """Attack a run's objects, and add the results to its `attack.json` and its reports.
 
-    The keywords are the options of `certify attack`. Repeating a call resumes it. A higher
-    `limit` adds objects, and other settings add trials; earlier trials are always kept.
+    Repeating a call resumes it. A higher `limit` adds objects, and other settings add trials.
+    Earlier trials are always kept.
+
+    Args:
+        run: The folder that `certify.run` wrote.
+        limit: Attack only this many objects per location, chosen at random.
+        location: Where the patch may be: "far", "close", "over", "anywhere", or a list of these.
+        objects: Attack those that the undefended detector has "found", the "certified" ones,
+            or "all".
+        only: Attack only objects that satisfy all these selectors, such as "height>=100px".
+        patch_image: An image file to use as the patch. Default: optimise one, with gradients.
+        steps: Attack steps against the undefended detector. Half as many are used against the
+            defended one.
+        moves: How the patch is moved in the early steps: "none", in one "random" direction, or in
+            the best of all four ("full").
+        seed: The seed for choosing the objects and for the search.
+        model: The run's model, if it has moved or was not loaded from a file.
+        guard: The run's guard, if it has moved.
+        rescorer: The run's rescorer, if it has moved.
+        device: "cpu", "cuda" or "cuda:N". Default: the device that the run used.
+        progress: Called with the number of finished trials and the total.
 
     Returns:
-        The run's report, and all results for its claim.
+        All results for the run's claim. A broken certificate does not raise an error, but makes
+        the result false.
+
+    Raises:
+        InputError: The run is unfinished, an argument is invalid, there is no object to attack,
+            or the model is not the one that was certified.
+        ModelError: The model cannot be loaded or run.
     """
-    patch_file = ImageFile.read(patch_image) if patch_image else None
+    folder = Path(run).expanduser()
+    locations = [location] if isinstance(location, str) else list(location)
+    _check_arguments(locations, objects, moves, limit, steps, seed)
+    patch_file = ImageFile.read(Path(patch_image).expanduser()) if patch_image else None
+    guard, rescorer = (Path(file).expanduser() if file else None for file in (guard, rescorer))
     settings = AttackSettings(
         seed=seed, steps=steps, moves=moves, patch_image=patch_file.sha256 if patch_file else None
     )
@@ -110,7 +141,22 @@ def attack_run(
                 progress(count, len(jobs))
         finally:  # even after an error, a broken certificate must reach the reports
             write_outputs(folder, report, record.dataset if record.pictures else None)
-    return report, result
+    return AttackResult.of(result, report, broken_warning(folder, report))
+
+
+def _check_arguments(
+    locations: Sequence[str], objects: str, moves: str, limit: int | None, steps: int, seed: int
+) -> None:
+    for name, values, choices in (
+        ("location", locations or [""], get_args(Location)),
+        ("objects", [objects], get_args(Objects)),
+        ("moves", [moves], get_args(Moves)),
+    ):
+        if wrong := [value for value in values if value not in choices]:
+            raise InputError(f"{name} must be one of {', '.join(choices)}, not {wrong[0]!r}")
+    for name, number, least in (("limit", limit, 1), ("steps", steps, 1), ("seed", seed, 0)):
+        if number is not None and number < least:
+            raise InputError(f"{name} must be at least {least}")
 
 
 class _RunAttacker:

@@ -64,17 +64,16 @@ def attack(
     ] = None,
 ) -> None:
     """Attack the undefended and the defended detector. Exits with 1 if a certificate is broken."""
-    from certify.attacks.campaign import attack_run
+    from certify.attacks.campaign import attack as attack_run
     from certify.cli.progress import progress_bars
-    from certify.evaluation.attack_model import broken_warning
     from certify.report.terminal import say, show_attack
 
     locations: Any = [where.value for where in location or ()] or ["anywhere"]
     with progress_bars() as bar:
-        report, result = attack_run(
+        result = attack_run(
             run,
             limit=limit,
-            locations=locations,
+            location=locations,
             objects=objects,
             only=only,
             patch_image=patch_image,
@@ -87,8 +86,8 @@ def attack(
             device=device,
             progress=bar("objects"),
         )
-    show_attack(report, result)
+    show_attack(result.report, result.stored)
     say(f"Report: {run / 'report.html'}")
-    if warning := broken_warning(run, report):
-        say(warning, "bold red", error=True)
+    if not result:
+        say(result.warning, "bold red", error=True)
         raise Exit(1)

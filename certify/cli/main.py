@@ -21,6 +21,7 @@ from certify.cli import (
     rescorer,
     run,
     tune,
+    vectors,
     verify,
 )
 
@@ -44,6 +45,7 @@ for command in (
     tune.tune,
     detect.detect,
     attack.attack,
+    vectors.vectors,
 ):
     app.command()(command)
 app.add_typer(rescorer.app, name="rescorer")

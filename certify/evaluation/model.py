@@ -347,6 +347,28 @@ class Report(Part):
     provenance: Provenance
     images: list[ImageResult]
     objects: list[ObjectResult]
+    _warning: str | None = None  # from the run's attacks; it is not part of report.json
+
+    def __repr__(self) -> str:
+        rates = ", ".join(f"{at}={rate.certified}/{rate.total}" for at, rate in self.certified)
+        alarm = f", warning={self._warning!r}" if self._warning else ""
+        return (
+            f"Report(model={self.provenance.model!r}, data={self.data.source!r}, "
+            f"images={self.data.images}, patch={self.config.threat.patch!r}, {rates}{alarm})"
+        )
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from certify.report.notebook import render_summary
+
+        return render_summary(self, self._warning)
+
+    def warned(self, warning: str | None) -> Self:
+        """Return a copy that shows this warning when it is printed or displayed."""
+        report = self.model_copy()
+        report._warning = warning
+        return report
 
     @property
     def seconds_per_frame(self) -> float:

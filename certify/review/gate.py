@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from certify.data.formats import AnyPath
+from certify.data.maite import Data, as_path
 from certify.errors import InputError
 from certify.evaluation.attack_model import broken_warning
 from certify.evaluation.model import REPORT_FILE, ObjectResult, Report
@@ -81,7 +82,7 @@ def gate(
     *,
     baseline: AnyPath | None = None,
     model: Model | None = None,
-    data: AnyPath | None = None,
+    data: Data | None = None,
     split: str | None = None,
     images: AnyPath | None = None,
     metadata: AnyPath | None = None,
@@ -113,15 +114,16 @@ def gate(
         raise InputError(f"{path}: {warning}")
     notes = list(_caveats(report, folder, rules))
     check_accepted(report, rules)
-    dataset = None
-    if data is not None:
-        dataset = check_data(folder, report, data, split, images)
-        check_attributes(folder, dataset, metadata)
-        part = f", split {dataset.split}" if dataset.split else ""
-        notes.append(f"The run is of the given data{part}: every image and label matches.")
-    if model is not None:
-        check_model(folder, report, model, dataset)
-        notes.append("The run is of the given model: the weights match.")
+    with as_path(data) as files:
+        dataset = None
+        if files is not None:
+            dataset = check_data(folder, report, files, split, images)
+            check_attributes(folder, dataset, metadata)
+            part = f", split {dataset.split}" if dataset.split else ""
+            notes.append(f"The run is of the given data{part}: every image and label matches.")
+        if model is not None:
+            check_model(folder, report, model, dataset)
+            notes.append("The run is of the given model: the weights match.")
     if unchecked := [
         name for name, given in (("--model", model), ("--data", data)) if given is None
     ]:

@@ -10,7 +10,8 @@ from pathlib import Path
 from certify import __version__
 from certify.config import Config
 from certify.data.dataset import Dataset
-from certify.data.formats import AnyPath
+from certify.data.formats import AnyPath, read_dataset
+from certify.data.maite import Data, dataset_name, pixel_format_of, read_maite
 from certify.defense.kinds import Kinds
 from certify.defense.passes import Floors
 from certify.deployment import GuardSource, RescorerSource, as_guard, as_rescorer, check_guarded
@@ -19,7 +20,9 @@ from certify.evaluation.counting import Counted
 from certify.evidence.record import RunRecord, guard_key, pipeline_key, rescored_key
 from certify.runs.worker import Runner, Setup, Worker
 from detectors.loading import Model, as_detector, model_source
+from detectors.maite import is_maite_model
 from detectors.protocol import LoadOptions, Precision
+from detectors.settings import DetectorSettings
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,42 @@ class Selection:
     @staticmethod
     def of(
         available: Dataset,
+        count: int,
         limit: int | None,
         classes: Sequence[str] | None,
         by: Sequence[str] | None = None,
         metadata: AnyPath | None = None,
     ) -> "Selection":
-        """Select the first `limit` images of a dataset, or all of them."""
-        if limit is not None and limit < 1:
-            raise InputError("--limit must be at least 1")
+        """Select the first `limit` images of a dataset that has `count` images, or all of them."""
         dataset = replace(available, samples=available.samples[:limit])
-        return Selection(
-            dataset, len(available.samples), limit, as_list(classes), as_list(by) or [], metadata
-        )
+        return Selection(dataset, count, limit, as_list(classes), as_list(by) or [], metadata)
+
+
+def read_data(
+    data: Data, split: str | None, images: AnyPath | None, limit: int | None, folder: Path
+) -> tuple[Dataset, int]:
+    """Read at least the first `limit` images of a dataset, and count all its images.
+
+    A MAITE dataset is saved under `images`. By default that is next to the run's `folder` and not
+    in it, because runs are shared.
+    """
+    if limit is not None and limit < 1:
+        raise InputError("--limit must be at least 1")
+    if isinstance(data, str | os.PathLike):
+        dataset = read_dataset(data, split, images)
+        return dataset, len(dataset.samples)
+    if split:
+        raise InputError("a MAITE dataset has no splits, so leave out `split`")
+    parent = Path(images).expanduser() if images else Path(f"{os.path.abspath(folder)}.data")
+    return read_maite(data, parent, limit), len(data)
+
+
+def with_pixel_format(config: Config, model: Model, data: Data) -> Config:
+    """Give a MAITE model the pixel format of its MAITE dataset, unless the config states one."""
+    if isinstance(data, str | os.PathLike) or not is_maite_model(model):
+        return config
+    implied = DetectorSettings(pixel_format=pixel_format_of(data))
+    return config.model_copy(update={"detector": implied.updated(config.detector)})
 
 
 @contextmanager
@@ -114,11 +141,11 @@ def plan(setup: Setup, selection: Selection, config: Config) -> RunRecord:
     return record
 
 
-def run_folder(out: AnyPath | None, model: Model, data: AnyPath, split: str | None) -> Path:
+def run_folder(out: AnyPath | None, model: Model, data: Data, split: str | None) -> Path:
     """Return `out`, or a default that is the same for the same command, so a repeat resumes."""
     if out:
         return Path(out).expanduser()
-    source = Path(data).absolute()
+    source = Path(data if isinstance(data, str | os.PathLike) else dataset_name(data)).absolute()
     generic = source.stem in ("data", "_annotations.coco", "annotations")
     words = [
         Path(model_source(model)).stem,

@@ -7,7 +7,6 @@ import torch
 from PIL import Image
 
 import certify
-from certify.attacks.campaign import attack_run
 from certify.data.images import ImageFile
 from certify.defense import output as stage
 from certify.defense.guard.bagnet import BagNet
@@ -77,10 +76,26 @@ def test_a_perfect_patch_hides_exactly_the_uncertified_objects(cli, run):
     assert "Under attack" not in (run / "report.html").read_text()
 
 
+def test_the_function_returns_the_counts_and_the_trials(run):
+    result = certify.attack(str(run), location="far", patch_image=str(run.parent / "patch.png"))
+    unproved = sum(not item.far for item in result.report.objects)
+    assert (result.attacked, result.plain_hidden, result.defended_hidden) == (6, 6, unproved)
+    assert result and list(result.by_location) == ["far"] and len(repr(result)) < 200
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [{"location": "near"}, {"location": []}, {"objects": "some"}, {"moves": "x"}, {"limit": 0}],
+)
+def test_the_function_checks_its_arguments(bad, tmp_path):
+    with pytest.raises(certify.InputError, match=f"{next(iter(bad))} must be"):
+        certify.attack(tmp_path, **bad)
+
+
 def test_an_attack_resumes_and_extends(run):
     def steps(limit):
         seen = []
-        _, result = attack_run(
+        result = certify.attack(
             run,
             limit=limit,
             patch_image=run.parent / "patch.png",
@@ -131,7 +146,9 @@ def test_a_broken_certificate_is_loud(cli, run, monkeypatch):
     assert len(list(run.glob("attack/broken-*"))) == 2
     assert "Do not rely on this report" in (run / "report.html").read_text()
     monkeypatch.undo()
-    certify.rederive(run, patch="2%")
+    report = certify.rederive(run, patch="2%")
+    assert all("FALSE CERTIFICATE" in shown for shown in (repr(report), report._repr_html_()))
+    assert not certify.attack(run, limit=1, patch_image=run.parent / "patch.png")
     assert attack(cli, run, "--limit", 1, "--seed", 5)[0].code == cli("verify", run).code == 1
     policy = write(run.parent / "policy.yaml", "min_precision: 0\nallow_limit: true")
     assert "FALSE CERTIFICATE" in cli("gate", run, "--policy", policy).err
@@ -162,7 +179,7 @@ def test_gradients_hide_real_objects_repeatably_and_change_no_weight(yolov8n, tm
 
     def trials():
         (tmp_path / "attack.json").unlink(missing_ok=True)
-        _, result = attack_run(tmp_path, limit=2, steps=12, model=yolov8n)
+        result = certify.attack(tmp_path, limit=2, steps=12, model=yolov8n)
         patches = [path.read_bytes() for path in sorted(tmp_path.glob("attack/*"))]
         return result.plain_hidden, result.certified_broken, patches
 

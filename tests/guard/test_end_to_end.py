@@ -9,7 +9,6 @@ import torch
 from scipy.stats import binom
 
 import certify
-from certify.attacks.campaign import attack_run
 from certify.config import load_config
 from certify.data.formats import read_dataset
 from certify.data.images import ImageFile
@@ -218,6 +217,6 @@ def test_the_attack_takes_on_the_guard_too(folder, yolov8n, tmp_path):
     certify.run(
         yolov8n, data, guard=folder / "guard.safetensors", config=GUARD_ONLY, limit=1, out=tmp_path
     )
-    _, attack = attack_run(tmp_path, limit=2, steps=6, model=yolov8n)
+    attack = certify.attack(tmp_path, limit=2, steps=6, model=yolov8n)
     assert (attack.attacked, attack.certified_broken) == (2, 0)
     assert "detected or alerted |" in (tmp_path / "report.md").read_text()

@@ -1,7 +1,7 @@
 """Choosing the defence that certifies the most objects within a loss of precision."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -40,7 +40,7 @@ class Tuned:
     config: Config
     best: Trial
     single: Trial
-    trade_off: dict[float, tuple[Trial, Trial]]
+    trade_off: dict[float, tuple[Trial, Trial]] = field(repr=False)
 
 
 def view_choices(config: Config, lines: Sequence[int], dataset: Dataset) -> list[Config]:
