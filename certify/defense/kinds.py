@@ -11,7 +11,7 @@ from detectors.boxes import Flags, Ints
 
 
 class Kinds:
-    """Maps labels to kinds: one a class, one a group, or one in all without `match_class`."""
+    """Maps labels to kinds. Each class or group is a kind; without `match_class` there is one."""
 
     def __init__(self, defense: Defense, names: Sequence[str] = ()) -> None:
         self._one_kind = not defense.match_class
@@ -30,5 +30,6 @@ class Kinds:
         return kinds
 
     def same(self, rows: Ints, columns: Ints) -> Flags:
+        """Return a matrix that says which pairs of labels are of one kind."""
         alike: Flags = self(rows)[:, None] == self(columns)
         return alike

@@ -2,7 +2,7 @@
 
 A position is the patch's top-left corner. A set of positions is a rectangle
 `(first x, first y, last x, last y)`, ends included, and empty when a last is below its first.
-Every argument has one row an object, so one call serves a whole dataset.
+Every argument has one row per object, so one call serves a whole dataset.
 """
 
 from collections.abc import Callable
@@ -45,6 +45,7 @@ def decide(bounds: tuple[Ints, Ints, Ints], count_unsafe: Callable[[Ints], Ints]
 
 
 def common(a: Ints, b: Ints) -> Ints:
+    """The positions that are in both sets."""
     return np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])])
 
 

@@ -1,4 +1,4 @@
-"""A second opinion on the guard's certificates, by search where the certifier uses algebra."""
+"""An independent check of the guard's certificates. It searches where the certifier uses algebra."""
 
 import itertools
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ Cells = tuple[range, range]  # columns, rows
 
 
 class GuardCheck:
+    """Checks the guard's certificates for one object."""
+
     def __init__(self, case: Case, objectness: Objectness, rule: AlertRule) -> None:
         self._case, self._rule, self._cells = case, rule, objectness.cells
         self._reach: list[list[list[int]]] = [

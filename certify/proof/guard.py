@@ -1,7 +1,7 @@
 """The guard's certificate: wherever the patch lies, a core point remains inside the object.
 
-Positions that reach the same cells fare alike, so each axis is cut into a few runs of positions,
-and all pairs of runs are evaluated at once.
+Positions that reach the same cells give the same result. So each axis is divided into a few runs
+of positions, and all pairs of runs are evaluated at once.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from detectors.boxes import Boxes, Flags, Ints
 
 @dataclass(frozen=True)
 class Runs:
-    """Along one axis: runs of patch positions, and the cells that each gives up."""
+    """Along one axis: runs of patch positions, and the cells that each run reaches."""
 
     first: Ints
     last: Ints
@@ -23,6 +23,7 @@ class Runs:
 
     @staticmethod
     def of(reach: Ints, side: int, patch: int) -> "Runs":
+        """Divide one axis, given the first and last pixel that reaches each cell."""
         starts = np.concatenate([[1 - patch], reach[:, 0] - patch + 1, reach[:, 1] + 1])
         first = np.unique(starts[starts < side])
         reached = (first[:, None] + patch > reach[:, 0]) & (first[:, None] <= reach[:, 1])
@@ -71,6 +72,7 @@ def guarded_positions(
     image_wh: tuple[int, int],
     patch_wh: tuple[int, int],
 ) -> GuardedPositions:
+    """For each object of one image, find the patch positions at which hiding it must alert."""
     x = Runs.of(objectness.x_reach, image_wh[0], patch_wh[0])
     y = Runs.of(objectness.y_reach, image_wh[1], patch_wh[1])
     rows, columns, still_hot = _windows_under_attack(objectness, rule, x, y)

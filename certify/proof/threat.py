@@ -29,6 +29,7 @@ class SharePatch:
     of_object: bool = False
 
     def size(self, image_wh: Sequence[int], box: Sequence[float] = ()) -> tuple[int, int]:
+        """The patch's width and height in pixels, rounded up."""
         if self.of_object:
             x1, y1, x2, y2 = map(Fraction, box)
             pixels = math.ceil(self.share * (x2 - x1) * (y2 - y1))
@@ -52,6 +53,7 @@ class PixelPatch:
     of_object = False
 
     def size(self, image_wh: Sequence[int], box: Sequence[float] = ()) -> tuple[int, int]:
+        """The patch's width and height in pixels."""
         return self.width, self.height
 
     def __str__(self) -> str:

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -120,13 +121,15 @@ def train_rescorer(
     networks = RESCORER_REVISION, asdict(detector.identity), weights_hash(features)
     data = hashes, labels_hash(samples), match.labels, labels, detector_images, seed
     with workspace(out, networks, defense.model_dump(), data) as work:
-        progress, parts = stages("images"), []
-        for index, source in enumerate(sources):
-            progress(index, len(sources))
-            if not (file := work / f"{index}.npz").exists():
-                write_whole(file, examples_of(index, source))
-            with np.load(file) as stored:
-                parts.append((stored["features"], stored["answers"]))
+        parts = []
+        for slow, group in groupby(enumerate(sources), lambda pair: pair[1].run_detector):
+            progress, batch = stages("images" if slow else "images of rare classes"), list(group)
+            for done, (index, source) in enumerate(batch):
+                progress(done, len(batch))
+                if not (file := work / f"{index}.npz").exists():
+                    write_whole(file, examples_of(index, source))
+                with np.load(file) as stored:
+                    parts.append((stored["features"], stored["answers"]))
         values, answers = map(np.concatenate, zip(*parts, strict=True))
         if BACKGROUND not in answers:
             raise InputError(f"{dataset.source}: the images show no background to learn from")

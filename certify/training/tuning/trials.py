@@ -107,8 +107,14 @@ class Trials:
         loss = 100 * (self._plain - self._precision(inner, edge))
         return Trial(defense, loss, self._recall(self._witnesses.take(self._admitted(defense))))
 
+    def recall(self, trial: Trial, min_coverage: float) -> Floats:
+        """Return the certified recall by location, at another coverage."""
+        return self._recall(
+            self._witnesses.take(self._admitted(trial.defense)).covering(min_coverage)
+        )
+
     def strict_recall(self, trial: Trial, min_coverage: float) -> Floats:
-        """Recall at this coverage, without the witnesses that fit a neighbouring object better."""
+        """The same, without the witnesses that fit a neighbouring object better."""
         own = self._witnesses.take(self._admitted(trial.defense) & self._fits)
         return self._recall(own.covering(min_coverage))
 
