@@ -6,7 +6,7 @@ from typing import Any
 from certify.config import Config
 from certify.defense.admission import admit
 from certify.defense.kinds import Kinds
-from certify.defense.output import Defended, merge
+from certify.defense.output import Defended, output_of
 from certify.defense.passes import Passes
 from certify.defense.views import ViewBoxes
 from certify.evaluation.counting import Counted
@@ -71,9 +71,9 @@ class Assessment:
         record, defense, threat = self._record, self._config.defense, self._config.threat
         passes = self._evidence.passes(record.pipeline, key)
         self._content.update(key.encode() + pack_passes(passes))
-        output = merge(passes.whole, passes.seen, defense, self.kinds)
-        self._add_clean(passes, output, truth)
         admitted = admit(passes.seen, defense, self.kinds)
+        output = output_of(passes.whole, admitted, defense, self.kinds)
+        self._add_clean(passes, output, truth)
         found = find_witnesses(
             admitted, truth.object_boxes, truth.object_labels, defense, self.kinds
         )
