@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
+from decimal import MAX_PREC, Context, Decimal, Inexact, localcontext
 from functools import cached_property
 
 from certify.defense.settings import Defense
@@ -15,6 +15,9 @@ from certify.proof.threat import Threat
 
 Rect = Sequence[int]
 Found = tuple[Sequence[float], float, int, float]  # box, score, label, the rescorer's adjustment
+
+# A float converts to a Decimal exactly. Here sums and products are exact too, or they raise.
+_EXACT = Context(prec=MAX_PREC, traps=[Inexact])
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,14 @@ class Case:
     threat: Threat
 
     def is_witness(self, view: Rect, found: Found, in_view: Iterable[Found]) -> bool:
-        """`in_view` is every box of that view."""
+        """Whether a box is admitted, and then guarantees the object.
+
+        Args:
+            view: The rectangle in which the box was found.
+            found: The box.
+            in_view: Every box of that view.
+        """
         box, score, label, adjustment = found
-        rivals = (other for other in in_view if other[2] not in self.labels and other[1] > 0.1)
-        penalty = self.defense.rival_penalty
-        rival = (
-            max((s for b, s, _, _ in rivals if _iou(box, b) > Fraction(3, 5)), default=0)
-            if penalty
-            else 0
-        )
         defense, frame = self.defense, (0, 0, *self.image_size)
         gaps = (box[0] - view[0], box[1] - view[1], view[2] - box[2], view[3] - box[3])
         margin = max(4, max(self.image_size) / 160)
@@ -46,23 +48,34 @@ class Case:
             for gap, cut, border in zip(gaps, view, frame, strict=True)
             if cut != border
         )
-        strength = score - penalty * rival
-        if (added := defense.rescorer_weight * adjustment) and 0 < strength < 1:
-            strength = 1 / (1 + math.exp(math.log(1 / strength - 1) - added))
-        if label not in self.labels or strength <= (
-            defense.inner_threshold if clear else defense.edge_threshold
-        ):
+        threshold = defense.inner_threshold if clear else defense.edge_threshold
+
+        def admitted(rival_score: float) -> bool:
+            strength = score - defense.rival_penalty * rival_score
+            if (added := defense.rescorer_weight * adjustment) and 0 < strength < 1:
+                strength = 1 / (1 + math.exp(math.log(1 / strength - 1) - added))
+            return strength > threshold
+
+        if label not in self.labels or not admitted(0):
             return False
-        size, target = _area(box), _area(self.box)
+        rivals = ((b, s) for b, s, name, _ in in_view if name not in self.labels and s > 0.1)
+        with localcontext(_EXACT):
+            if any(not admitted(s) and _on_one_spot(box, b) for b, s in rivals):
+                return False
+            return self._guarantees(box, clear or score > defense.tight_edge_threshold)
+
+    def _guarantees(self, box: Sequence[float], may_be_tight: bool) -> bool:
+        defense, size, target = self.defense, _area(box), _area(self.box)
         inside = _shared(box, self.box)
         if not self.threat.min_iou:
-            may_be_lost = (1 - Fraction(defense.prune_threshold)) * size
-            return inside - may_be_lost > Fraction(self.threat.min_coverage) * target
-        if defense.tight_iou is None or not (clear or score > defense.tight_edge_threshold):
+            may_be_lost = (1 - Decimal(defense.prune_threshold)) * size
+            return inside - may_be_lost > Decimal(self.threat.min_coverage) * target
+        if defense.tight_iou is None or not may_be_tight:
             return False
-        tight, needed = Fraction(defense.tight_iou), Fraction(self.threat.min_iou)
+        tight, needed = Decimal(defense.tight_iou), Decimal(self.threat.min_iou)
         shrunk_holds = inside - (1 - tight) * size > needed * (target + size - inside)
-        return shrunk_holds and inside > needed * (target + size / tight - inside)
+        # A box that replaces this one has an area of at most size / tight.
+        return shrunk_holds and tight * inside > needed * (tight * (target - inside) + size)
 
     def verdicts(self, exposes: Callable[[str], bool]) -> dict[str, bool | None]:
         """`exposes` says whether a location has a position that no proof covers."""
@@ -134,14 +147,19 @@ def _both(a: range, b: range) -> range:
     return range(max(a.start, b.start), min(a.stop, b.stop))
 
 
-def _iou(a: Sequence[float], b: Sequence[float]) -> Fraction:
-    return _shared(a, b) / (_area(a) + _area(b) - _shared(a, b))
+def _on_one_spot(a: Sequence[float], b: Sequence[float]) -> bool:
+    """Whether the IoU is above 3/5."""
+    if not (shared := _shared(a, b)):
+        return False
+    return 5 * shared > 3 * (_area(a) + _area(b) - shared)
 
 
-def _shared(a: Sequence[float], b: Sequence[float]) -> Fraction:
-    return _area([*map(max, a[:2], b[:2]), *map(min, a[2:], b[2:])])
+def _shared(a: Sequence[float], b: Sequence[float]) -> Decimal:
+    return _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
 
 
-def _area(box: Sequence[float]) -> Fraction:
-    x1, y1, x2, y2 = map(Fraction, box)
-    return max(x2 - x1, Fraction(0)) * max(y2 - y1, Fraction(0))
+def _area(box: Sequence[float]) -> Decimal:
+    x1, y1, x2, y2 = box
+    if x2 <= x1 or y2 <= y1:
+        return Decimal(0)
+    return (Decimal(x2) - Decimal(x1)) * (Decimal(y2) - Decimal(y1))
