@@ -86,12 +86,12 @@ def _independent_counts(hits: Ints, totals: Ints) -> tuple[float, float]:
     least = objects**2 / float((totals**2).sum())
     if least == objects or (hits * objects == totals * hits.sum()).all():
         return least, least  # one object per sample, or no spread to measure a correlation from
-    # The data may lack a rare sample whose objects all fail, or all pass, so allow for one. It is
-    # as large as the largest that was seen, because crowded scenes are both rare and hard.
-    unseen, effective = totals.max() / objects, max(least, 2)
+    # The data may lack a rare sample whose objects all fail, or all pass, so allow for one. Crowded
+    # scenes are both rare and hard, so the failing one is as large as the largest that was seen.
+    unseen, effective = np.array([totals.max() / objects, 1 / least]), max(least, 2)
     if _AS_FORMAT_1.get():
-        unseen, effective = 1 / len(totals), len(totals)
-    variances = _resampled_shares(hits, totals).var() + (np.array([share, 1 - share]) * unseen) ** 2
+        unseen, effective = np.full(2, 1 / len(totals)), len(totals)
+    variances = _resampled_shares(hits, totals).var() + (unseen * (share, 1 - share)) ** 2
     few_samples = (stdtrit(objects - 1, _TAIL) / stdtrit(effective - 1, _TAIL)) ** 2
     counts = np.maximum(np.minimum(share * (1 - share) / variances, objects) * few_samples, least)
     return float(counts[0]), float(counts[1])
