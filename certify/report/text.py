@@ -234,7 +234,7 @@ def mapping(report: Report) -> str:
     """Say which model class each class of the data is matched with."""
     pairs = report.data.class_mapping.items()
     same = sum(name == target for name, target in pairs)
-    others = [f"{name} -> {target or '(not counted)'}" for name, target in pairs if name != target]
-    return (
-        "Classes: " + "; ".join([f"{same} with the model's own name"] * bool(same) + others) + "."
-    )
+    others = [f"{name} -> {target}" for name, target in pairs if target not in (name, None)]
+    matched = "; ".join([f"{same} with the model's own name"] * bool(same) + others)
+    uncounted = ", ".join(report.data.uncounted)
+    return f"Classes: {matched}." + (f" Not counted: {uncounted}." if uncounted else "")

@@ -128,6 +128,7 @@ def _described(path: Path, report: Report) -> ComparedRun:
         run=path.resolve().name,
         model=report.provenance.model,
         weights=report.provenance.hashes.weights,
+        claim=report.claim.statement,
         defended=report.defended,
         seconds_per_frame=report.seconds_per_frame,
     )
@@ -142,6 +143,7 @@ def _settings(report: Report) -> dict[str, Any]:
         "device": origin.device,
         "precision": origin.precision,
         "guard": report.guard and report.guard.sha256[:12],
+        "rescorer": origin.rescorer and origin.rescorer.sha256[:12],
         "class mapping": report.data.remapped,
     }
     for section, keys in report.config.model_dump(

@@ -37,7 +37,7 @@ _ROWS_SHOWN, _ROWS_LISTED = 12, 500
 def show_comparison(comparison: Comparison) -> None:
     """Print the comparison in the terminal."""
     for name, run in (("A", comparison.a), ("B", comparison.b)):
-        say(f"{name}: {run.run} ({run.model})")
+        say(f"{name}: {run.run} ({run.model}). {run.claim}")
     for setting, (in_a, in_b) in comparison.differences.items():
         say(f"  {setting}: {in_a} in A, {in_b} in B")
     for warning in comparison.warnings:

@@ -41,11 +41,21 @@ class ChangedObject(Part):
 
 
 class ComparedRun(Part):
-    """One of the two runs. `defended` has its precision and recall without a patch."""
+    """One of the two runs.
+
+    Attributes:
+        run: The name of its folder.
+        model: The name of its model.
+        weights: The SHA-256 of the model's weights.
+        claim: Its report's statement, which names the threat and the objects that count.
+        defended: Its precision and recall without a patch.
+        seconds_per_frame: The median time of the defended detector and its guard.
+    """
 
     run: str
     model: str
     weights: str
+    claim: str
     defended: Clean
     seconds_per_frame: float
 

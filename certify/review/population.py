@@ -65,6 +65,10 @@ class Population:
         """The objects, in the report's order. Raises `InputError` if there are none."""
         return list(compress(self.report.objects, self._chosen.tolist()))
 
+    def lacking(self) -> dict[str, int]:
+        """Count the objects that a selector leaves out because they lack its attribute."""
+        return self.report.object_table().lacking(self._scope)
+
     @property
     def distinct_objects(self) -> int:
         """The number of objects, where identical copies of an image count once."""
