@@ -78,6 +78,7 @@ class WrappedMaite(Wrapped):
                 "uint8, float_0_1 or float_0_255, in `load` or in the config's `detector:` section"
             )
         super().__init__(_AsPlain(model, settings.pixel_format), source_hash, files)
+        self.source = f"a {type(model).__name__} object"
         self.settings = self.settings_in_use = settings
         self.recheck_every_view = not source_hash
         self.identity = replace(

@@ -54,6 +54,7 @@ def test_maite_components_give_the_verdicts_of_files(run, scenes, convert, white
     assert verdicts(report) == verdicts(expected) and report.certified.far.certified
     assert (report.data.format, report.data.source) == ("MAITE", "scenes")
     assert report.config.detector.pixel_format == pixel_format
+    assert report.provenance.model == "a MaiteBlocks object"
     assert not report.provenance.weights_fully_hashed
     # One view per call, cut but not resized.
     assert {len(batch) for batch in model.batches} == {1}

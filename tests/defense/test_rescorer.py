@@ -21,6 +21,7 @@ from certify.training.rescorer.training import train_rescorer
 from detectors import as_detector
 from tests.support.networks import tiny_dinov2
 from tests.support.scenes import Blocks, edit_json, make_scenes
+from tests.support.vectors import read_checked
 
 MODEL = f"{__file__}:Dreamer"
 CONFIG = {"defense": {"lines": 5}}
@@ -72,6 +73,15 @@ def test_it_removes_false_boxes_and_keeps_the_certificates(rescorer, scenes, tmp
     assert after.provenance.rescorer.sha256 == rescorer.identity.sha256
     assert certify.rederive(tmp_path) == after == read_report(tmp_path)
     assert certify.run(MODEL, scenes, config=CONFIG, out=tmp_path).objects == before.objects
+
+
+def test_the_test_vectors_hold_its_adjustments(rescorer, scenes, image, tmp_path):
+    certify.run(MODEL, scenes, config=CONFIG, rescorer=rescorer, limit=1, out=tmp_path)
+    certify.write_vectors(tmp_path, tmp_path / "vectors.json")
+    clean = read_checked(tmp_path / "vectors.json")[0]
+    assert any(box[6] for boxes in clean["view_boxes"] for box in boxes)
+    deployed = certify.DefendedDetector(MODEL, CONFIG, rescorer=rescorer)(image)
+    assert [box[:4] for box in clean["output"]] == deployed.boxes.tolist()
 
 
 def test_scoring_only_what_matters_gives_the_same_output(rescorer, image):

@@ -1,6 +1,5 @@
 """docs/porting.md is exact: a port that was written from it gives the deployed code's results."""
 
-import json
 import random
 
 import numpy as np
@@ -14,30 +13,12 @@ from certify.defense.settings import Defense
 from certify.defense.views import plan_views
 from certify.review.vectors import RawBoxes, make_case
 from detectors.protocol import Grid
-from tests.support.port import Port, cover, rescorer_crop
+from tests.support.port import Port, rescorer_crop
 from tests.support.scenes import FACTORY, Blocks
 from tests.support.shared import shared
+from tests.support.vectors import check_port, read_checked
 
 NAMES = ["cat", "dog", "car", "bus"]
-
-
-def check_port(case, defense, groups):
-    port = Port(defense, groups, case["width"], case["height"])
-    assert port.views(case["grid"]) == case["views"]
-    admitted = port.admit(case["views"], case["view_boxes"])
-    assert [box for box, _ in admitted] == case["admitted"]
-    output = port.output(case["whole"], admitted)
-    assert output == case["output"]
-    for box, _ in admitted:
-        assert any(cover(other, box) >= port.tau for other in port.like(box, output))
-
-
-def read_checked(path):
-    document = json.loads(path.read_text(), parse_constant=pytest.fail)
-    assert document["patchcert_vectors"] == 1
-    for case in document["cases"]:
-        check_port(case, document["defense"], document["groups"])
-    return document["cases"]
 
 
 def random_defense(rng, **fixed):
@@ -92,6 +73,19 @@ def test_the_port_gives_the_deployed_output_for_random_boxes(seed):
     assert recovered > 50
 
 
+@pytest.mark.parametrize(("small", "recovered"), [(7, 0), (8, 1)])
+def test_the_port_tries_only_eight_neighbours(small, recovered):
+    # Only the large box may grow enough, but each small box covers more of the loose one.
+    base = [[10, 10, 30, 20, 0.9, 0]] * small + [[100, 0, 400, 300, 0.9, 0]]
+    defense = Defense(lines=1).settled(1)
+    views = plan_views(400, 300, defense, None)
+    loose = np.array([[10, 10, 110, 20, 0.9, 0, 0]])
+    raw = RawBoxes(np.array(base), [loose[:0], loose, loose[:0], loose[:0]])
+    case = make_case(views, raw, defense, Kinds(defense)) | {"grid": None}
+    check_port(case, defense.model_dump(), [])
+    assert len(case["output"]) == len(base) + recovered
+
+
 def test_the_port_plans_the_same_views_for_any_size_and_grid():
     rng = random.Random(0)
     for _ in range(400):
@@ -99,6 +93,8 @@ def test_the_port_plans_the_same_views_for_any_size_and_grid():
         if defense.views != "pairs":
             defense = defense.model_copy(update={"lines": rng.choice([1, 7, 20, 40])})
         width, height = (rng.randint(1, rng.choice([12, 700, 4000])) for _ in range(2))
+        if rng.random() < 0.2:
+            width, height = rng.choice([(1280, 800), (1279, 800), (800, 1280)])  # wide, or nearly
         scale = max(width, height) / 640
         grid = rng.choice([None, [Grid(-rng.randrange(16) * scale, 32 * scale) for _ in range(2)]])
         expected = plan_views(width, height, defense, grid).rects.tolist()
