@@ -18,6 +18,7 @@ from certify.files import write_whole
 from certify.overwriting import FileType, check_output
 from certify.progress import Progress, unwatched
 from certify.proof.threat import Location
+from certify.report.handover import update_sums
 from certify.report.outputs import check_run_folder, remove_outputs, write_outputs
 from certify.report.plots import trade_off_plot
 from certify.runs.collect import collect
@@ -103,6 +104,7 @@ def run(
     mark_attempt(folder)
     check_run_folder(folder)
     settings = load_config(config).for_report(patch, only)
+    settings.check_rescorer(rescorer is not None)
     available, count = read_data(data, split, images, limit, folder)
     selection = Selection.of(available, count, limit, classes, by, metadata)
     settings = with_pixel_format(settings, model, data)
@@ -233,6 +235,7 @@ def tune(
     check_output(plot, FileType.SVG)
     check_output(folder / EVIDENCE_FILE, FileType.EVIDENCE)
     settings = load_config(config).for_report(patch, only)
+    settings = settings.model_copy(update={"tuned_with_rescorer": rescorer is not None})
     if settings.defense.views == "none":
         raise InputError("views: none has no thresholds to tune")
     available, count = read_data(data, split, images, limit, folder)
@@ -244,7 +247,10 @@ def tune(
     trials = view_choices(settings.settled(detector.view_depth), lines, selection.dataset)
     plans = [plan(worker.setup, selection, trial) for trial in trials]
     with holding(folder), open_evidence(folder, create=True) as store:
-        records = [collect(worker, record, store, progress) for record in plans]
+        try:
+            records = [collect(worker, record, store, progress) for record in plans]
+        finally:
+            update_sums(folder, [store.path])
         tuned = tune_on(store, records, max_precision_loss, objective)
     write_whole(target, tuned.config.to_yaml())
     write_whole(plot, trade_off_plot(tuned))

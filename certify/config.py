@@ -9,7 +9,9 @@ from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from certify.binding import Binding
 from certify.data.selectors import SelectorText, parse_scope
 from certify.defense.guard.recipe import Recipe
 from certify.defense.settings import Defense
@@ -65,7 +67,10 @@ class Config(Settings):
     class_map: dict[str, str | None] = Field(default_factory=dict)
     scope: Scope = Field(default_factory=list)  # a counted object meets all of these
     tuned_on: str | None = None  # short hashes of the images that `certify tune` saw
+    tuned_with_rescorer: bool = Field(default=False, exclude_if=lambda value: not value)
     guard_training: Recipe | None = Field(default=None, exclude=True)
+    # Only deployment reads this. It is about the config, so it is no part of its hash or a report.
+    certified_with: SkipJsonSchema[Binding | None] = Field(default=None, exclude=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -79,13 +84,23 @@ class Config(Settings):
         return self
 
     def for_report(self, patch: str | None, only: Sequence[str] | None = None) -> "Config":
-        """Return this config with `--patch` and `--only` applied, and without training's keys."""
+        """Return this config with `--patch` and `--only` applied, and only a report's keys."""
         with reading("--patch"):
             threat = self.threat.model_copy(
                 update={"patch": str(parse_patch(self.threat.patch if patch is None else patch))}
             )
         scope = list(map(str, parse_scope(self.scope if only is None else only)))
-        return self.model_copy(update={"threat": threat, "scope": scope, "guard_training": None})
+        unused = {"guard_training": None, "certified_with": None}
+        return self.model_copy(update={"threat": threat, "scope": scope, **unused})
+
+    def check_rescorer(self, present: bool) -> None:
+        """Raise `InputError` if the thresholds were tuned for a rescorer, and there is none."""
+        if self.tuned_with_rescorer and not present:
+            raise InputError(
+                "the config's thresholds were tuned with a rescorer, and would admit other boxes "
+                "without it. Give --rescorer to `certify run` and `detect`, or tune again without "
+                "one. To use the thresholds anyway, delete the config's line tuned_with_rescorer"
+            )
 
     def settled(self, detectors_depth: float) -> "Config":
         """Return this config with no setting left for the detector to decide."""
@@ -93,11 +108,14 @@ class Config(Settings):
 
     def to_yaml(self) -> str:
         """Return the text of a config file that states every key."""
-        return yaml.safe_dump(
-            self.model_dump(exclude=None if self.tuned_on else {"tuned_on"}),
-            sort_keys=False,
-            allow_unicode=True,
-        )
+        keys = self.model_dump(exclude=None if self.tuned_on else {"tuned_on"})
+        if self.certified_with:
+            keys["certified_with"] = self.certified_with.model_dump()
+        return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
+
+    def bound_to(self, binding: Binding | None) -> "Config":
+        """Return this config for one deployment only, or with None for any."""
+        return self.model_copy(update={"certified_with": binding})
 
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None

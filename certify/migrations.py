@@ -130,3 +130,4 @@ def _copy_settings_into_trials(attack: Document) -> Document:
 ATTACK = Format("attack", (_copy_settings_into_trials,))
 CONFIG = Format("config", (_pin_format_1_defaults,))
 EVIDENCE = Format("evidence", (only_added_fields,))
+RERUN = Format("rerun", ())

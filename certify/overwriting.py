@@ -33,6 +33,9 @@ class FileType(Enum):
     CSV = r"[^\n]*,far,close,over,anywhere,"
     CERTIFIED_CONFIG = r"# The certificates hold only with"
     TUNED_CONFIG = r"format: \d.*\ntuned_on: "
+    RERUN = r'\{\s*"format": ?\d+,\s*"report_sha256":'
+    RERUN_CONFIG = r"# Only the certificates that hold in "
+    SUMS = r"[0-9a-f]{64}  evidence\.sqlite\r?\n.*  certified\.yaml\r?\n"
     JUNIT = r'<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite [^>]*name="certify gate"'
     # A safetensors file starts with 8 bytes of length, then a JSON header.
     GUARD = r'.{8}\{"__metadata__":\{"patchcert\.guard"'

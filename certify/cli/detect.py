@@ -16,7 +16,7 @@ def detect(
     config: options.Config = None,
     guard: options.Guard = None,
     rescorer: options.Rescorer = None,
-    precision: options.Precision = "fp32",
+    precision: options.CertifiedPrecision = None,
     device: options.Device = None,
     out: Annotated[
         Path | None, Option(help="The output folder. Default: reports/detect-SOURCE.")
@@ -25,17 +25,21 @@ def detect(
     """Run the defended detector. Writes annotated images or video, and results in COCO format."""
     from certify.cli.progress import progress_bars
     from certify.config import load_config
-    from certify.deployment import DefendedDetector, as_guard, as_rescorer
+    from certify.deployment import DefendedDetector
     from certify.report.terminal import say
     from certify.runs.detection import RESULTS_FILE, DetectionJob
-    from detectors import as_detector
 
     folder = out or Path("reports", f"detect-{source.resolve().stem}")
     settings = load_config(config)
     job = DetectionJob.plan(source, folder)
-    loaded_guard = as_guard(guard, settings.defense, device)
-    undefended = as_detector(model, precision, device, settings.detector)
-    detector = DefendedDetector(undefended, settings, loaded_guard, as_rescorer(rescorer, device))
+    detector = DefendedDetector(
+        model, settings, guard, rescorer, precision=precision, device=device
+    )
+    if (certified := settings.certified_with) and certified.machine != detector.binding.machine:
+        say(
+            f"The certificates are for {certified.machine}, but this is "
+            f"{detector.binding.machine}. Check them here with `certify verify RUN --rerun all`."
+        )
     with progress_bars() as bar:
         results = job.run(detector, bar("images"))
     recovered = sum(box["recovered"] for box in results.boxes)
@@ -48,6 +52,6 @@ def detect(
             f"The video's header suggests {job.video.declared_frames} frames. Fewer are normal for "
             "a trimmed clip or a variable frame rate; otherwise the file is incomplete."
         )
-    if loaded_guard:
+    if guard:
         say(f"Alerts: {sum(image['alert'] for image in results.images)}.")
     say(f"Results: {folder / RESULTS_FILE}")

@@ -27,6 +27,13 @@ def gate(
     baseline: Annotated[
         Path | None, Option(help="An earlier run on the same data, or its report.json.")
     ] = None,
+    rerun: Annotated[
+        Path | None,
+        Option(
+            help="Judge the floors on the certificates that hold in this record of `verify --rerun "
+            "all`. Default: RUN/rerun.json, if the policy has require_rerun."
+        ),
+    ] = None,
     junit: Annotated[Path | None, Option(help="Write the result here as JUnit XML.")] = None,
     page: Annotated[
         Path | None, Option(help="Write the page for sign-off here. Default: RUN/gate.html.")
@@ -41,12 +48,15 @@ def gate(
     from certify.review.gate import gate as judge
     from certify.review.gate_files import GateFiles
 
-    files = GateFiles.checked(run, junit, page, policy, model, data, baseline, images, metadata)
+    files = GateFiles.checked(
+        run, junit, page, policy, model, data, baseline, images, metadata, rerun
+    )
     try:
         result = judge(
             run,
             policy,
             baseline=baseline,
+            rerun=rerun,
             model=model,
             data=data,
             split=split,

@@ -87,6 +87,10 @@ WithImages = Annotated[
 Precision = Annotated[
     Literal["fp32", "bf16", "fp16"], Option(help="The floating-point format of the network.")
 ]
+CertifiedPrecision = Annotated[
+    Literal["fp32", "bf16", "fp16"] | None,
+    Option(help="The floating-point format of the network. Default: as certified, or else fp32."),
+]
 Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:N or N. Default: CUDA if it is available.")
 ]

@@ -26,9 +26,15 @@ def clear_of_cuts(seen: ViewBoxes) -> Flags:
 
 def admit(seen: ViewBoxes, defense: Defense, kinds: Kinds) -> ViewBoxes:
     """Return the boxes whose strength is above their threshold."""
+    return admit_with_surplus(seen, defense, kinds)[0]
+
+
+def admit_with_surplus(seen: ViewBoxes, defense: Defense, kinds: Kinds) -> tuple[ViewBoxes, Floats]:
+    """Return the admitted boxes, and how far the strength of each is above its threshold."""
     inner, edge = defense.inner_threshold, defense.edge_threshold
     strength = strengths(seen, defense, kinds, above=min(inner, edge))
-    return seen.take(strength > np.where(clear_of_cuts(seen), inner, edge))
+    surplus = strength - np.where(clear_of_cuts(seen), inner, edge)
+    return seen.take(surplus > 0), surplus[surplus > 0]
 
 
 def strengths(seen: ViewBoxes, defense: Defense, kinds: Kinds, above: float = 0) -> Floats:
@@ -66,8 +72,14 @@ def _less_rivals(seen: ViewBoxes, chosen: Flags, penalty: float, kinds: Kinds) -
     return strength
 
 
+def tight_surplus(admitted: ViewBoxes, defense: Defense) -> Floats:
+    """How far each box's score may fall before the box is no longer kept tight."""
+    at_a_cut = admitted.found.scores - defense.tight_edge_threshold
+    return np.where(clear_of_cuts(admitted), np.inf, at_a_cut)
+
+
 def kept_tight(admitted: ViewBoxes, defense: Defense) -> Flags:
     """The admitted boxes that are never merged into an enclosing box."""
     if defense.tight_iou is None:
         return np.zeros(len(admitted.found), bool)
-    return clear_of_cuts(admitted) | (admitted.found.scores > defense.tight_edge_threshold)
+    return tight_surplus(admitted, defense) > 0

@@ -3,8 +3,9 @@
 import hashlib
 from typing import Any
 
+import numpy as np
+
 from certify.config import Config
-from certify.defense.admission import admit
 from certify.defense.kinds import Kinds
 from certify.defense.output import Defended, output_of
 from certify.defense.passes import Passes
@@ -17,10 +18,16 @@ from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence
 from certify.proof.certifier import Witnesses, find_witnesses
 from certify.proof.cover import Cover
+from certify.proof.margins import admit_as_witnesses, certificate_margins
+from certify.proof.threat import patch_sizes
+from detectors.boxes import Floats
 from detectors.detections import Detections
 
 HEADLINE_COVERAGES = (0.0, 0.25, 0.5)
 _IMAGES_AT_ONCE = 100  # spreads NumPy's cost per call, and bounds the memory for witnesses
+
+# An image's admitted boxes, its witnesses, and how far each box is above its threshold.
+_Assessed = tuple[ViewBoxes, Witnesses, Floats]
 
 
 class Assessment:
@@ -32,6 +39,7 @@ class Assessment:
         guard: For each image, the guard's verdicts. It is empty if the run has no guard.
         found_clean: For each object, whether the defended detector finds it without a patch.
         witnesses: For each object, the fields of the few witnesses that prove its verdicts.
+        margins: For each object and location, its certificate's score margin, or NaN without one.
         cover: What the witnesses hide, for the promise that the config's threat asks for.
         by_coverage: The same for each of `plotted` and `HEADLINE_COVERAGES`.
         evidence_hash: A hash of all the evidence that was read.
@@ -49,6 +57,7 @@ class Assessment:
         self.guard: list[GuardedImage] = []
         self.found_clean: list[bool] = []
         self.witnesses: list[list[dict[str, Any]]] = []
+        self.margins: list[list[float]] = []
         self._content = hashlib.sha256(record.pipeline.encode())
 
         coverages, patches = sorted({*self.plotted, *HEADLINE_COVERAGES}), config.threat.patches
@@ -58,20 +67,30 @@ class Assessment:
                 self._assess_image(key, Truth.of(sample, counted.match))
                 for sample, key in images[start : start + _IMAGES_AT_ONCE]
             ]
-            found = Witnesses.join([witnesses for _, witnesses in block])
+            found = Witnesses.join([witnesses for _, witnesses, _ in block])
             own = found.against(config.threat)
             covers.append([part.cover(patches) for part in (own, *map(found.covering, coverages))])
-            sources = (admitted for admitted, witnesses in block for _ in witnesses.objects)
+            sources = (admitted for admitted, witnesses, _ in block for _ in witnesses.objects)
             self.witnesses += map(_describe, sources, own.needed(patches))
+            self.margins += self._margins(own, block).tolist()
         self.cover, *others = map(Cover.join, zip(*covers, strict=True))
         self.by_coverage = dict(zip(coverages, others, strict=True))
         self.evidence_hash = self._content.hexdigest()
 
-    def _assess_image(self, key: str, truth: Truth) -> tuple[ViewBoxes, Witnesses]:
+    def _margins(self, own: Witnesses, block: list[_Assessed]) -> Floats:
+        _, witnesses, surplus = zip(*block, strict=True)
+        # A pair's `box` is a row of its own image.
+        starts = np.cumsum([0, *map(len, surplus[:-1])])
+        first_box = np.repeat(starts, [len(part.objects) for part in witnesses])
+        rows, threat = first_box[own.pairs["object"]] + own.pairs["box"], self._config.threat
+        patch_wh = patch_sizes(threat.shape, own.image_wh, own.objects)
+        return certificate_margins(own, np.concatenate(surplus)[rows], patch_wh, threat.patches)
+
+    def _assess_image(self, key: str, truth: Truth) -> _Assessed:
         record, defense, threat = self._record, self._config.defense, self._config.threat
         passes = self._evidence.passes(record.pipeline, key)
         self._content.update(key.encode() + pack_passes(passes))
-        admitted = admit(passes.seen, defense, self.kinds)
+        admitted, surplus = admit_as_witnesses(passes.seen, defense, threat, self.kinds)
         output = output_of(passes.whole, admitted, defense, self.kinds)
         self._add_clean(passes, output, truth)
         found = find_witnesses(
@@ -85,7 +104,7 @@ class Assessment:
             self.guard.append(
                 assess_guard(objectness, rule, size, output, truth, cuts, threat, self.kinds)
             )
-        return admitted, found
+        return admitted, found, surplus
 
     def _add_clean(self, passes: Passes, output: Defended, truth: Truth) -> None:
         base, recovered = output.take(~output.recovered), output.take(output.recovered)

@@ -1,5 +1,6 @@
 """Deriving a report from the evidence. No model runs here."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
@@ -194,6 +195,10 @@ def _objects(
     def sides(*row: int) -> model.ByLocation[int | None]:
         return model.ByLocation[int | None].of(None if n == NO_POSITION else n for n in row)
 
+    @cache
+    def margins(*row: float | None) -> model.ByLocation[float | None]:
+        return model.ByLocation[float | None].of(row)
+
     images = [counted.samples[row] for row in counted.image.tolist()]
     return [
         model.ObjectResult.model_validate(
@@ -208,6 +213,7 @@ def _objects(
                 "cause": CAUSES[causes.first[row]],
                 "unsafe_sides": list(compress(SIDES, causes.sides[row].tolist())),
                 "largest_patch": sides(*largest[row].tolist()),
+                "margin": margins(*(None if math.isnan(n) else n for n in found.margins[row])),
                 "witnesses": found.witnesses[row],
                 "guard": {kind: by_location(*rows[row].tolist()) for kind, rows in guarded.items()}
                 or None,

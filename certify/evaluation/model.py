@@ -121,6 +121,9 @@ class ObjectResult(ByLocation[bool | None]):
     largest_patch: ByLocation[int | None] = Field(
         description="side of a square, in pixels; 0: none"
     )
+    margin: ByLocation[float | None] | None = Field(
+        default=None, description="how far all scores may fall; null where it is not certified"
+    )
     witnesses: list[Witness]
     guard: Annotated[GuardVerdicts | None, IF_ANY] = None
 

@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 
+from certify.binding import Binding, factory_files
 from certify.config import Config
 from certify.data.dataset import Sample
 from certify.data.scope import ObjectTable
@@ -93,6 +94,22 @@ def describe_origin(record: RunRecord, config: Config, evidence_hash: str) -> mo
         ),
         rescorer=rescorer,
         date=str(record.finished_at),
+    )
+
+
+def certified_binding(report: model.Report) -> Binding:
+    """Return the deployment that a report's certificates are about."""
+    origin = report.provenance
+    return Binding(
+        weights=origin.hashes.weights or None,
+        factory_files=factory_files(origin.versions),
+        preprocessing=origin.preprocessing,
+        precision=origin.precision,
+        guard=report.guard.sha256 if report.guard else None,
+        rescorer=origin.rescorer.sha256 if origin.rescorer else None,
+        config=origin.hashes.config,
+        runtime=origin.runtime,
+        device=origin.device,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from certify.binding import Binding
 from certify.config import Config
 from certify.data.dataset import Attributes, Dataset, Sample
 from certify.data.metadata import with_metadata
@@ -90,8 +91,13 @@ class RunRecord(BaseModel):
         dataset = with_metadata(own, path)
         return self.model_copy(update={"dataset": dataset, "before_metadata": before})
 
+    def binding(self, config: Config) -> Binding:
+        """Return the deployment that this run certifies under a config."""
+        return binding_of(self.identity, self.guard, self.rescorer, config)
+
     def check_answers(self, config: Config) -> None:
         """Raise `InputError` if the config needs boxes that the evidence does not hold."""
+        config.check_rescorer(self.rescorer is not None)
         if config.detector != self.config.detector:
             raise InputError(
                 f"the evidence is for detector: {self.config.detector.model_dump()}, but the "
@@ -115,6 +121,17 @@ class RunRecord(BaseModel):
                     f"{key} {threshold:g} is below the evidence, which keeps boxes above "
                     f"{floor:g}; run again with this config"
                 )
+
+
+def binding_of(
+    detector: Identity,
+    guard: GuardIdentity | None,
+    rescorer: RescorerIdentity | None,
+    config: Config,
+) -> Binding:
+    """Describe a deployment by the hashes of its parts."""
+    hashes = guard.sha256 if guard else None, rescorer.sha256 if rescorer else None
+    return Binding.of(detector, *hashes, config_hash(config))
 
 
 def pipeline_key(identity: Identity, names: list[str], defense: Defense) -> str:

@@ -1,5 +1,6 @@
 """The data behind the page's table of all objects."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TypedDict
@@ -45,12 +46,19 @@ def object_columns(report: Report) -> list[Column]:
             for key in attribute_keys(report)
         ),
         column("largest patch", lambda item: item.largest_patch.anywhere),
+        column("score margin", _least_margin),
         column("id", lambda item: item.id),
         column("x", lambda item: round(item.box[0])),
         column("y", lambda item: round(item.box[1])),
         column("width", lambda item: round(item.box[2] - item.box[0])),
         column("unsafe sides", text.unsafe_sides),
     ]
+
+
+def _least_margin(item: ObjectResult) -> float | None:
+    """The margin of the object's weakest certificate, rounded down."""
+    margins = [margin for _, margin in item.margin or () if margin is not None]
+    return math.floor(min(margins) * 1000) / 1000 if margins else None
 
 
 def _column(name: str, values: Iterable[Value | None]) -> Column:

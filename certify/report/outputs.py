@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from certify.data.dataset import Dataset
-from certify.evaluation.attack_model import broken_warning, read_attack
+from certify.evaluation.attack_model import ATTACK_FILE, broken_warning, read_attack
 from certify.evaluation.model import CONFIG_FILE, REPORT_FILE, Report
+from certify.evaluation.provenance import certified_binding
 from certify.evidence.store import EVIDENCE_FILE
 from certify.files import reading, write_whole
 from certify.overwriting import FileType, check_output
 from certify.report.attack_pictures import choose_strips
 from certify.report.checksums import SEAL_FILE, seal_of, with_checksum
+from certify.report.handover import SUMS_FILE, write_sums
 from certify.report.html import render_html
 from certify.report.markdown import render_markdown
 from certify.report.plots import coverage_plot, patch_plot
@@ -43,19 +45,23 @@ def write_outputs(folder: Path, report: Report, pictures: Dataset | None) -> Non
     contents = {
         **{name: with_checksum(page, report) for name, page in pages.items()},
         "report.csv": render_csv(report),
-        CONFIG_FILE: _deployment_note(report) + report.config.to_yaml(),
+        CONFIG_FILE: _deployment_note(report)
+        + report.config.bound_to(certified_binding(report)).to_yaml(),
         REPORT_FILE: report.model_dump_json() + "\n",  # last: a gate takes it to mean "finished"
     }
     remove_outputs(folder)
     for name, content in contents.items():
         write_whole(folder / name, content)
     write_whole(folder / SEAL_FILE, seal_of(folder))
+    others = folder / EVIDENCE_FILE, folder / ATTACK_FILE, *folder.glob("attack/*.png")
+    write_sums(folder, [*others, *(folder / name for name in _FILES)])
     (folder / ATTEMPT_FILE).unlink(missing_ok=True)
 
 
 def check_run_folder(folder: Path) -> None:
     """Refuse a folder where a run would replace a file that patchcert did not write."""
-    for name, file_type in {EVIDENCE_FILE: FileType.EVIDENCE, **_FILES}.items():
+    kept = {EVIDENCE_FILE: FileType.EVIDENCE, SUMS_FILE: FileType.SUMS}
+    for name, file_type in {**kept, **_FILES}.items():
         check_output(folder / name, file_type)
 
 

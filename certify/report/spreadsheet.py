@@ -21,6 +21,7 @@ def render_csv(report: Report) -> str:
         *("image", "class", "x1", "y1", "x2", "y2", *LOCATIONS, "found_clean"),
         *(f"{kind}_{at}" for kind in (*kinds, "largest_patch") for at in LOCATIONS),
         *("id", "cause", "unsafe_sides"),
+        *(f"margin_{at}" for at in LOCATIONS),
     ]
     keys = attribute_keys(report)
     header += [_as_text(f"attribute_{key}" if key in header else key) for key in keys]
@@ -38,6 +39,7 @@ def _row(item: ObjectResult, keys: list[str]) -> Iterator[object]:
         yield from (_FLAGS[verdicts[at]] for at in LOCATIONS)
     yield from (item.largest_patch[at] for at in LOCATIONS)
     yield from (_cell(item.id), item.cause, " ".join(item.unsafe_sides))
+    yield from (item.margin[at] if item.margin else None for at in LOCATIONS)
     yield from (_cell(item.attributes.get(key)) for key in keys)
 
 

@@ -46,7 +46,11 @@ def departures(report: Report, evidence: Evidence, record: RunRecord) -> Iterato
     else:
         faults = list(_differences(report, rederived(report, evidence, record), "report"))
     deployed = evidence.path.with_name(CONFIG_FILE)
-    if deployed.exists() and load_config(deployed) != report.config:
+    # The certified.yaml of format 1 has no binding.
+    certified = report.config.bound_to(
+        None if report.format == 1 else record.binding(report.config)
+    )
+    if deployed.exists() and load_config(deployed) != certified:
         faults.append(f"{deployed} is not the config that was certified")
     return iter(faults)
 

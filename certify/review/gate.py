@@ -9,13 +9,15 @@ from certify.data.maite import Data, as_path
 from certify.errors import InputError
 from certify.evaluation.attack_model import broken_warning
 from certify.evaluation.model import REPORT_FILE, ObjectResult, Report
+from certify.evaluation.rerun_model import RERUN_FILE
 from certify.evidence.store import EVIDENCE_FILE
 from certify.proof.threat import LOCATIONS, Location
 from certify.review.checks import Check, run_checks
 from certify.review.comparable import check_accepted, check_comparable, counterparts
 from certify.review.finished_run import folder_of, read_consistent, read_finished
-from certify.review.policy import Policy, PolicySource, load_policy
-from certify.review.run_inputs import check_attributes, check_data, check_model
+from certify.review.policy import Policy, PolicySource, RequiredRerun, load_policy
+from certify.review.rerun_files import check_required, read_rerun_of
+from certify.review.run_inputs import check_attributes, check_data, check_model, is_model_of
 from detectors.loading import Model
 
 
@@ -40,6 +42,7 @@ class GateResult:
         notes: Facts that a reviewer should know, such as a class mapping.
         report: The report that was judged.
         policy: The policy that it was held to.
+        rerun_file: The record of `verify --rerun all` that the floors were judged on, if any.
     """
 
     checks: list[Check]
@@ -47,6 +50,7 @@ class GateResult:
     notes: list[str]
     report: Report = field(repr=False)
     policy: Policy = field(repr=False)
+    rerun_file: Path | None = None
 
     @property
     def passed(self) -> bool:
@@ -81,6 +85,7 @@ def gate(
     policy: PolicySource,
     *,
     baseline: AnyPath | None = None,
+    rerun: AnyPath | None = None,
     model: Model | None = None,
     data: Data | None = None,
     split: str | None = None,
@@ -93,7 +98,9 @@ def gate(
         run: The folder that `certify run` wrote, or its report.json.
         policy: A policy's YAML file, or a mapping with the same keys.
         baseline: An earlier run on the same data, or its report.json.
-        model: Require that the run is of this model, compared by content.
+        rerun: A record of `verify --rerun all`. Only the certificates that hold in it then count.
+            Default: rerun.json in the run's folder, if the policy has `require_rerun`.
+        model: Require that the run, or the rerun, is of this model, compared by content.
         data: Require that the run is of this dataset's images and labels, compared by content.
         split: The split of `data`. Default: the split that the run read.
         images: The image folder of `data`, if it is not found automatically.
@@ -114,6 +121,16 @@ def gate(
         raise InputError(f"{path}: {warning}")
     notes = list(_caveats(report, folder, rules))
     check_accepted(report, rules)
+    rerun_file = held = None
+    if rerun or rules.require_rerun:
+        rerun_file = Path(rerun).expanduser() if rerun else folder / RERUN_FILE
+        held = read_rerun_of(rerun_file, report, _report_file(path))
+        check_required(rerun_file, held, rules.require_rerun or RequiredRerun())
+        notes.append(
+            f"Only the certificates that hold with {held.described()} are counted. Its weights "
+            f"are {(held.ran.weights or 'not hashed')[:12]}, and it ran on {held.date[:10]}. "
+            "Precision, clean recall, false alerts and time are the run's own."
+        )
     with as_path(data) as files:
         dataset = None
         if files is not None:
@@ -121,7 +138,9 @@ def gate(
             check_attributes(folder, dataset, metadata)
             part = f", split {dataset.split}" if dataset.split else ""
             notes.append(f"The run is of the given data{part}: every image and label matches.")
-        if model is not None:
+        if model is not None and held and is_model_of(held, report, model):
+            notes.append("The rerun is of the given model: the weights match.")
+        elif model is not None:
             check_model(folder, report, model, dataset)
             notes.append("The run is of the given model: the weights match.")
     if unchecked := [
@@ -139,8 +158,14 @@ def gate(
         )
         if earlier == report:
             notes.append("The baseline is a copy of this run, so it cannot show a drop.")
-    checks = run_checks(report, folder, rules, earlier)
-    return GateResult(checks, _losses(report, earlier) if earlier else [], notes, report, rules)
+    judged = held.applied_to(report) if held else report
+    checks = run_checks(judged, folder, rules, earlier)
+    lost = _losses(judged, earlier) if earlier else []
+    return GateResult(checks, lost, notes, report, rules, rerun_file)
+
+
+def _report_file(run: Path) -> Path:
+    return run / REPORT_FILE if run.is_dir() else run
 
 
 def _caveats(report: Report, folder: Path, policy: Policy) -> Iterator[str]:
@@ -160,8 +185,7 @@ def _caveats(report: Report, folder: Path, policy: Policy) -> Iterator[str]:
 
 def _read_baseline(baseline: Path, run: Path) -> Report:
     earlier = read_consistent(baseline)
-    own, other = (path / REPORT_FILE if path.is_dir() else path for path in (run, baseline))
-    if own.samefile(other):
+    if _report_file(run).samefile(_report_file(baseline)):
         raise InputError(f"{baseline}: the baseline is the run itself; give an earlier run")
     return earlier
 

@@ -21,6 +21,7 @@ from certify.proof.threat import (
     parse_patch,
 )
 from certify.settings import FormatOne, Settings
+from detectors.protocol import Precision
 
 
 def _as_typed(patch: str) -> str:
@@ -83,6 +84,22 @@ class GuardPolicy(Stated):
     max_false_alert_rate: Ceiling | None = None
 
 
+class RequiredRerun(Stated):
+    """What `verify --rerun all` must have run. A key that is left out accepts any value."""
+
+    runtime: str | None = None
+    device: str | None = None
+    precision: Precision | None = None
+
+
+def _from_flag(value: Any) -> Any:
+    if value is None or isinstance(value, Mapping | RequiredRerun):
+        return value
+    if str(value).lower() not in ("true", "false"):
+        raise ValueError("write true, false, or some of the keys runtime, device and precision")
+    return {} if str(value).lower() == "true" else None
+
+
 class Targets(Stated):
     """The floors and limits that both a policy and each of its requirements can set."""
 
@@ -132,6 +149,7 @@ class Policy(Targets):
     requirements: list[Requirement] = Field(default_factory=list)
     bound: Bound = "estimate"
     threat: RequiredThreat = RequiredThreat()
+    require_rerun: Annotated[RequiredRerun | None, BeforeValidator(_from_flag)] = None
     allow_limit: bool = False
     allow_subset: bool = False
     allow_unlabelled: bool = False

@@ -4,17 +4,20 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from certify.binding import factory_files
 from certify.data.dataset import Dataset, Sample
 from certify.data.formats import AnyPath, read_dataset
 from certify.data.images import ImageFile
 from certify.data.metadata import with_metadata
 from certify.errors import InputError
 from certify.evaluation.model import Report
+from certify.evaluation.provenance import certified_binding
+from certify.evaluation.rerun_model import Rerun
+from certify.evidence.origins import recorded_settings
 from certify.evidence.record import RunRecord, labels_hash
 from certify.evidence.store import open_evidence
 from certify.files import file_hash
 from certify.review.finished_run import stored_record
-from certify.runs.reload import recorded_settings
 from certify.runs.worker import Job, Worker
 from detectors.loading import Model, as_detector
 from detectors.model_files import locate
@@ -112,6 +115,23 @@ def check_model(folder: Path, report: Report, model: Model, dataset: Dataset | N
     unsure = not identity.complete or identity.preprocessing != origin.preprocessing
     if unsure and not _gives_the_stored_boxes(detector, folder, record, dataset or record.dataset):
         raise InputError(f"{refusal}: it gives other boxes than the evidence holds; run again")
+
+
+def is_model_of(rerun: Rerun, report: Report, model: Model) -> bool:
+    """Whether `model` is an export that a rerun has checked, and not the run's own model.
+
+    Raises:
+        ModelError: It cannot be loaded.
+    """
+    ran, certified = rerun.ran, certified_binding(report)
+    wanted = ran.weights, ran.factory_files
+    if not ran.weights or wanted == (certified.weights, certified.factory_files):
+        return False
+    if weights_file := _hashed_whole(model):
+        return file_hash(weights_file) == ran.weights
+    settings = recorded_settings(report.config, certified.preprocessing)
+    identity = as_detector(model, settings=settings).identity
+    return (identity.weights, factory_files(identity.libraries)) == wanted
 
 
 def _hashed_whole(model: Model) -> Path | None:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from certify import __version__
 from certify.data.drawing import BLUE, ORANGE, RED, Mark, draw, image_path, save_picture
 from certify.data.images import ImageFile, check_brightness, is_image, list_images, read_header
 from certify.defense.output import Defended
 from certify.deployment import DefendedDetector
 from certify.errors import InputError
+from certify.evaluation.file_names import file_name
 from certify.files import read_json, reading, write_whole
 from certify.overwriting import STAMP, FileType, check_output
 from certify.progress import Progress
@@ -54,13 +56,15 @@ class Results:
             for (x1, y1, x2, y2), score, label, recovered in _rows(found)
         ]
 
-    def save(self, out: Path, names: list[str]) -> None:
-        """Write `images.json` and `results.json`."""
+    def save(self, out: Path, detector: DefendedDetector) -> None:
+        """Write `results.json`, and `images.json` with a description of what was run."""
+        names = detector.names
         index = {
             "info": {"description": STAMP},
             "images": self.images,
             "categories": [{"id": label, "name": name} for label, name in enumerate(names)],
             "annotations": [],
+            "deployment": _describe(detector),
         }
         write_whole(out / IMAGES_FILE, json.dumps(index))
         write_whole(out / RESULTS_FILE, json.dumps(self.boxes))
@@ -129,7 +133,7 @@ class DetectionJob:
                     save_picture(annotate(name, ImageFile.read(path).decode()), target)
         finally:
             if results.images:
-                results.save(self.out, detector.names)
+                results.save(self.out, detector)
         return results
 
     def _check_outputs(self) -> None:
@@ -146,6 +150,18 @@ class DetectionJob:
         for path in (self.out / RESULTS_FILE, *self.outputs.values(), self.out / IMAGES_FILE):
             with reading(path):
                 path.unlink(missing_ok=True)
+
+
+def _describe(detector: DefendedDetector) -> dict[str, Any]:
+    certified = detector.config.certified_with
+    return {
+        "format": 1,
+        "model": file_name(detector.detector.source),
+        "ran": detector.binding.model_dump(),
+        "certified_with": certified.model_dump() if certified else None,
+        "config": detector.config.model_dump(),
+        "versions": {"patchcert": __version__, **detector.detector.identity.libraries},
+    }
 
 
 def _unstamped_outputs(out: Path) -> set[Path]:

@@ -1,40 +1,44 @@
 """Reloading the model that a run certified."""
 
 import contextlib
-import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING
 
 from certify.config import Config
 from certify.data.formats import AnyPath
-from certify.deployment import DefendedDetector, as_guard, as_rescorer
+from certify.deployment import DefendedDetector, GuardSource, RescorerSource, as_guard, as_rescorer
 from certify.errors import InputError
+from certify.evidence.origins import (
+    original_model,
+    original_path,
+    recorded_precision,
+    recorded_settings,
+    where_it_ran,
+)
 from certify.evidence.record import RunRecord, guard_key
 from detectors.loading import Model, as_detector
 from detectors.protocol import THREADS_KEY, Detector, Identity, Precision
-from detectors.settings import DetectorSettings
 
 if TYPE_CHECKING:
+    from certify.defense.guard.guard import Guard
     from certify.defense.rescorer.rescorer import Rescorer
 
 
-def reload_detector(record: RunRecord, model: Model | None, device: str | None = None) -> Detector:
-    """Load the run's detector, with its settings, from its original path or from `model`."""
-    precision: Any = record.identity.precision
-    if isinstance(model, Detector) or precision not in get_args(Precision):
-        precision = "fp32"  # the default, which leaves the model's own precision unchanged
+def reload_detector(
+    record: RunRecord,
+    model: Model | None,
+    device: str | None = None,
+    precision: Precision | None = None,
+) -> Detector:
+    """Load the run's detector from its original path, or `model`, with the run's settings.
+
+    The precision is the run's too, unless another one is given.
+    """
+    precision = precision or recorded_precision(record.identity.precision, model)
     settings = recorded_settings(record.config, record.identity.preprocessing)
-    with contextlib.nullcontext() if model else _where_it_ran(record):
-        return as_detector(model or record.model, precision, device, settings)
-
-
-def recorded_settings(config: Config, preprocessing: str) -> DetectorSettings:
-    """Return the detector settings of a run, given its config and its identity's preprocessing."""
-    # A format 1 run of a torchvision model states its eps only at the end of this text.
-    if preprocessing.endswith("norm eps [0.0]"):
-        return DetectorSettings(norm_eps=0)
-    return config.detector
+    with contextlib.nullcontext() if model else where_it_ran(record):
+        return as_detector(model or original_model(record), precision, device, settings)
 
 
 def reload_certified(
@@ -61,11 +65,11 @@ def reload_certified(
     loaded_guard = None
     if record.guard:
         guards_device = device or _device_for(record.guard.runtime, own_device)
-        with contextlib.nullcontext() if guard else _where_it_ran(record):
-            loaded_guard = as_guard(guard or record.guard.source, config.defense, guards_device)
+        loaded_guard = reload_guard(record, guard, guards_device)
         if loaded_guard and guard_key(loaded_guard.identity) != record.guard_key:
             raise InputError(
-                f"{loaded_guard.identity.source}: not the guard that was certified; run again first"
+                f"{loaded_guard.identity.source}: not on the runtime that was certified; "
+                "run again first"
             )
     loaded_rescorer = None
     if record.rescorer:
@@ -79,8 +83,23 @@ def reload_certified(
     return DefendedDetector(detector, config, loaded_guard, loaded_rescorer)
 
 
+def reload_guard(record: RunRecord, guard: GuardSource, device: str | None) -> "Guard | None":
+    """Load the run's guard, if it has one, from its original path or from `guard`.
+
+    Raises:
+        InputError: If the file is not the one that was certified.
+    """
+    if record.guard is None:
+        return None
+    source = guard or original_path(record, record.guard.source)
+    loaded = as_guard(source, record.config.defense, device)
+    if loaded and loaded.identity.sha256 != record.guard.sha256:
+        raise InputError(f"{loaded.identity.source}: not the guard that was certified")
+    return loaded
+
+
 def reload_rescorer(
-    record: RunRecord, rescorer: AnyPath | None, device: str | None = None
+    record: RunRecord, rescorer: RescorerSource, device: str | None = None
 ) -> "Rescorer | None":
     """Load the run's rescorer, if it has one, from its original path or from `rescorer`.
 
@@ -89,11 +108,26 @@ def reload_rescorer(
     """
     if record.rescorer is None:
         return None
-    with contextlib.nullcontext() if rescorer else _where_it_ran(record):
-        loaded = as_rescorer(rescorer or record.rescorer.source, device)
+    loaded = as_rescorer(rescorer or original_path(record, record.rescorer.source), device)
     if loaded and loaded.identity.sha256 != record.rescorer.sha256:
         raise InputError(f"{loaded.identity.source}: not the rescorer that was certified")
     return loaded
+
+
+def with_images_in(record: RunRecord, folder: AnyPath | None) -> RunRecord:
+    """Return the record with its images in `folder`, or with None where the run found them.
+
+    Raises:
+        InputError: If the first image is not there.
+    """
+    samples = record.dataset.samples
+    if folder:
+        samples = [replace(s, path=str(Path(folder).expanduser() / s.name)) for s in samples]
+    if not Path(samples[0].path).is_file():
+        raise InputError(
+            f"{samples[0].path}: no such file; give --images, the folder with {samples[0].name}"
+        )
+    return record.model_copy(update={"dataset": replace(record.dataset, samples=samples)})
 
 
 def _device_for(runtime: str, otherwise: str | None) -> str | None:
@@ -116,7 +150,3 @@ def _threads_of(identity: Identity) -> contextlib.AbstractContextManager[None]:
     from detectors.runtimes.torch import torch_threads
 
     return torch_threads(int(identity.libraries[THREADS_KEY]))
-
-
-def _where_it_ran(record: RunRecord) -> contextlib.AbstractContextManager[None]:
-    return contextlib.chdir(record.working_folder if os.path.isdir(record.working_folder) else ".")

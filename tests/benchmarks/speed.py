@@ -129,6 +129,16 @@ def entry_points(model, photo, lines, attack_steps, scratch):
             print(f"{name}, {title}: {seconds(call):.2f} s")
 
 
+def rerun(model, data, limit, scratch):
+    """`verify --rerun all` beside the run that it checks, each in a new process."""
+    run, options = scratch / "run", ("--device", "cpu")
+    stored.measure(
+        f"run, {limit} images", "run", model, data, *options, "--limit", limit, "--out", run
+    )
+    stored.measure("verify --rerun all", "verify", run, "--rerun", "all", *options)
+    print(f"views run again: {json.loads((run / 'rerun.json').read_text())['views_run']}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
@@ -137,7 +147,8 @@ def main():
         "--slow", nargs="*", default=[], help="raced on one image; their entry points take one line"
     )
     parser.add_argument("--timed", type=int, default=20, help="images that YOLO is raced on")
-    parser.add_argument("--only", choices=["race", "entry-points", "stored"])
+    parser.add_argument("--only", choices=["race", "entry-points", "rerun", "stored"])
+    parser.add_argument("--rerun-images", type=int, nargs="*", default=[30, 106])
     given = parser.parse_args()
     samples = read_dataset(given.data).samples
     samples = samples[:: max(1, len(samples) // given.timed)][: given.timed]
@@ -150,6 +161,9 @@ def main():
         if given.only in (None, "entry-points"):
             with tempfile.TemporaryDirectory() as scratch:
                 entry_points(model, images[0], *((20, 100) if quick else (1, 1)), Path(scratch))
+        for limit in given.rerun_images if quick and given.only in (None, "rerun") else ():
+            with tempfile.TemporaryDirectory() as scratch:
+                rerun(model, given.data, limit, Path(scratch))
     if given.yolo and given.only in (None, "stored"):
         print("## After the network")
         with tempfile.TemporaryDirectory() as scratch:

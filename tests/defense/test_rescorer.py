@@ -145,6 +145,17 @@ def test_the_commands(cli, folder, scenes, tmp_path, monkeypatch):
     assert cli("attack", "run", *patch, "--limit", 2).code == 0
     detect = "detect", MODEL, scenes.parent / "scene00.png", "--config", "run/certified.yaml"
     assert cli(*detect, *option, "--out", "found").code == 0
+    assert "the rescorer is missing" in cli(*detect).err
+    assert "the rescorer differs" in cli(*detect, "--rescorer", "other.safetensors").err
+    assert certify.DefendedDetector.from_run("run").rescoring
+    assert cli("verify", "run", "--rerun", "all").code == 0
+
+    assert cli("run", MODEL, scenes, "--config", "c.yaml", "--out", "plain").code == 0
+    assert "certified without a rescorer" in cli(*detect[:-1], "plain/certified.yaml", *option).err
+    for command in (("run", MODEL, scenes, "--out", "no"), ("report", "plain"), detect[:3]):
+        assert "tuned with a rescorer" in cli(*command, "--config", "tuned.yaml").err
+    assert cli(*tune, "--config", "tuned.yaml", "--out", "again.yaml").code == 0
+    assert not load_config("again.yaml").tuned_with_rescorer
 
     shutil.copy("other.safetensors", "r.safetensors")
     assert "not the rescorer that was certified" in cli("verify", "run", "--rerun", 5).err
@@ -156,5 +167,8 @@ def test_verify_applies_the_stored_adjustments(cli, rescorer, scenes, tmp_path):
     report = certify.run(MODEL, scenes, config=strict, rescorer=rescorer, out=tmp_path)
     assert report.certified.far.certified > 0  # no score is that high without the rescorer
     assert cli("verify", tmp_path).code == 0
+    assert (
+        certify.verify(tmp_path, rerun="all", rescorer=rescorer).rerun.certified == report.certified
+    )
     edit_json(tmp_path / "report.json", lambda r: r["config"]["defense"].update(rescorer_weight=0))
     assert cli("verify", tmp_path).code == 1

@@ -8,9 +8,10 @@ import yaml
 
 import certify
 from certify.config import Config
+from certify.evidence.origins import recorded_settings
 from certify.evidence.store import open_evidence
 from certify.runs.cluster.model_bundle import ModelBundle
-from certify.runs.reload import recorded_settings, reload_certified
+from certify.runs.reload import reload_certified
 from certify.training.guard import training
 from detectors import ModelError, load
 from detectors.protocol import LoadOptions
@@ -100,7 +101,7 @@ def test_each_command_loads_the_model_with_them(
 
 def test_a_cluster_worker_loads_the_model_with_them(yolo_file, tmp_path):
     options = LoadOptions(device="cpu", settings=Config(**CONFIG).detector)
-    worker = ModelBundle.pack(str(yolo_file), None, None, options).unpack(tmp_path)
+    worker = ModelBundle.pack(str(yolo_file), None, None, None, options).unpack(tmp_path)
     assert worker.setup.identity.preprocessing == PREPROCESSING
 
 
@@ -115,7 +116,7 @@ def test_an_attack_uses_the_device_and_threads_of_the_run(rcnn, data, monkeypatc
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     with open_evidence(tmp_path) as evidence, torch_threads(2):
         record = evidence.record()
-        defended = reload_certified(record, report.config, rcnn, None, None)
+        defended = reload_certified(record, report.config, rcnn, None, None, None)
     assert defended.detector.identity == record.identity
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from importlib.resources import files
 
 import jsonschema
@@ -60,6 +61,30 @@ def test_a_hidden_object_raises_an_alert(guard, scenes):
     assert certify.DefendedDetector(BlindToRed(), GUARD_ONLY, guard)(image).alert
     with pytest.raises(certify.InputError, match="needs --guard"):
         certify.DefendedDetector(blocks, GUARD_ONLY)
+
+
+def test_the_guard_is_bound_and_run_again(guard, scenes, tmp_path):
+    report = certify.run(FACTORY, scenes, guard=guard, out=tmp_path)
+    assert certify.DefendedDetector.from_run(tmp_path).guard.identity.sha256 == report.guard.sha256
+    with pytest.raises(certify.ModelError, match="the guard is missing"):
+        certify.DefendedDetector(FACTORY, tmp_path / "certified.yaml")
+    again = {"rerun": "all", "guard": guard}
+    assert certify.verify(tmp_path, **again).rerun.applied_to(report) == report
+
+    policy = {"guard": {"min_alone": {"over": "10%"}}, "require_rerun": True}
+    assert certify.gate(tmp_path, policy)
+    assert not certify.verify(tmp_path, **again, model=BlindToRed())  # it alerts on clean images
+    assert not certify.gate(tmp_path, policy)
+
+    class Numb:
+        identity = guard.identity
+
+        def __call__(self, image):
+            return replace(seen := guard(image), cells=0 * seen.cells)
+
+    held = certify.verify(tmp_path, rerun="all", guard=Numb()).rerun
+    assert held.guard.alone.over.certified == 0 < report.guard.alone.over.certified
+    assert held.guard.combined == held.certified == report.certified
 
 
 def test_every_output_covers_the_guard(cli, guard, scenes, tmp_path):

@@ -52,7 +52,7 @@ def test_the_deployed_detector_withstands_a_patch_where_it_is_certified(finished
         return [([], [], []) if (image == 123).any() else Blocks()([image])[0] for image in images]
 
     blinded.names = Blocks().names
-    defended = DefendedDetector(blinded, finished / "certified.yaml")
+    defended = DefendedDetector(blinded, read_report(finished).config)
     for x, y in np.random.default_rng(0).integers(0, 110, (10, 2)):
         patched = clean.copy()
         patched[y : y + 14, x : x + 14] = 123
