@@ -26,6 +26,13 @@ def intersection(rows: Boxes, columns: Boxes) -> Floats:
     return shared
 
 
+def paired_intersection(first: Boxes, second: Boxes) -> Floats:
+    """Return the area of overlap of each box in `first` with the same row of `second`."""
+    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
+    shared: Floats = np.maximum(sides[:, 0], 0) * np.maximum(sides[:, 1], 0)
+    return shared
+
+
 def iou(rows: Boxes, columns: Boxes) -> Floats:
     """Return the intersection over union of each pair of boxes, with shape (rows, columns)."""
     shared = intersection(rows, columns)

@@ -9,11 +9,10 @@ from certify.defense.kinds import Kinds
 from certify.defense.passes import VIEW_FLOOR
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes
-from detectors.boxes import Flags, Floats, iou
+from detectors.boxes import Flags, Floats, area, paired_intersection, rows_at_once
 
 RIVAL_IOU = 0.6
 RIVAL_SCORE = VIEW_FLOOR  # every run keeps the boxes above this, so all see the same rivals
-_VIEWS_AT_ONCE = 4  # each is capped, so an attacker cannot grow a block
 
 
 def clear_of_cuts(seen: ViewBoxes) -> Flags:
@@ -57,19 +56,25 @@ def _rescored(scores: Floats, seen: ViewBoxes, defense: Defense) -> Floats:
 
 def _less_rivals(seen: ViewBoxes, chosen: Flags, penalty: float, kinds: Kinds) -> Floats:
     """Lower the chosen scores by a share of the best box of another kind on the same spot."""
-    found, strength = seen.found, seen.found.scores.copy()
+    found = seen.found
     candidates = np.flatnonzero(chosen) if penalty else np.empty(0, np.int64)
-    blocks = seen.view[candidates] // _VIEWS_AT_ONCE
-    for block in np.unique(blocks):
-        rows = candidates[blocks == block]
-        # Boxes are in the order of their views.
-        near = slice(*np.searchsorted(seen.view, [seen.view[rows[0]], seen.view[rows[-1]] + 1]))
-        others = found.take(near)
-        rivals = (seen.view[rows, None] == seen.view[near]) & (others.scores > RIVAL_SCORE)
-        rivals &= ~kinds.same(found.labels[rows], others.labels)
-        rivals &= iou(found.boxes[rows], others.boxes) > RIVAL_IOU
-        strength[rows] -= penalty * (rivals * others.scores).max(axis=1)
-    return strength
+    if not len(candidates):
+        return found.scores
+    # Boxes are in the order of their views, so each view's are one stretch of rows.
+    first, end = (np.searchsorted(seen.view, seen.view[candidates], at) for at in ("left", "right"))
+    kind, sizes = kinds(found.labels), area(found.boxes)
+    best_rival, step = np.zeros(len(found)), rows_at_once((end - first).max())
+    for start in range(0, len(candidates), step):
+        block = slice(start, start + step)
+        counts = end[block] - first[block]
+        rows = np.repeat(candidates[block], counts)
+        others = np.arange(len(rows)) + np.repeat(end[block] - counts.cumsum(), counts)
+        differ = (kind[rows] != kind[others]) & (found.scores[others] > RIVAL_SCORE)
+        rows, others = rows[differ], others[differ]
+        shared = paired_intersection(found.boxes[rows], found.boxes[others])
+        close = shared / (sizes[rows] + sizes[others] - shared) > RIVAL_IOU
+        np.maximum.at(best_rival, rows[close], found.scores[others[close]])
+    return found.scores - penalty * best_rival
 
 
 def tight_surplus(admitted: ViewBoxes, defense: Defense) -> Floats:

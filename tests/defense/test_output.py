@@ -6,12 +6,14 @@ from sklearn.cluster import DBSCAN
 
 from certify import DefendedDetector, InputError
 from certify.defense import output as stage
+from certify.defense.admission import strengths
 from certify.defense.clustering import cluster
 from certify.defense.kinds import Kinds
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes, plan_views
 from detectors import Detections
 from detectors import boxes as geometry
+from detectors.boxes import iou
 from tests.support.oracles import half_planes, overlap
 from tests.support.scenes import Blocks
 
@@ -116,6 +118,23 @@ def test_other_arrays_are_refused(image):
 
 def test_a_one_pixel_image_has_no_views():
     assert len(DefendedDetector(Blocks())(np.full((1, 1, 3), 255, np.uint8))) == 3
+
+
+def test_the_rival_penalty_equals_a_search_of_each_view(monkeypatch):
+    monkeypatch.setattr("detectors.boxes.PAIRS_AT_ONCE", 200)
+    rng, defense = np.random.default_rng(0), Defense(lines=2, rival_penalty=0.3)
+    views = plan_views(1000, 1000, defense, None)
+    per_view, expected = [], []
+    for count in rng.choice([0, 1, 30], len(views)):
+        corners = rng.integers(0, 6, (count, 2))
+        boxes = np.hstack([corners, corners + rng.integers(8, 14, (count, 2))])
+        per_view.append(found := Detections.of(boxes, rng.random(count), rng.integers(0, 3, count)))
+        rivals = (iou(found.boxes, found.boxes) > 0.6) & (found.labels[:, None] != found.labels)
+        best = (rivals * found.scores * (found.scores > 0.1)).max(axis=1, initial=0)
+        expected += (found.scores - 0.3 * best).tolist()
+    seen = ViewBoxes.gather(views, per_view)
+    assert strengths(seen, defense, Kinds(defense)).tolist() == expected
+    assert expected != seen.found.scores.tolist()
 
 
 def test_weak_boxes_in_every_view_do_not_swell_the_search_for_rivals():
