@@ -79,10 +79,11 @@ class Case:
 
     def verdicts(self, exposes: Callable[[str], bool]) -> dict[str, bool | None]:
         """`exposes` says whether a location has a position that no proof covers."""
-        every = self.unwitnessed([])
-        return {at: not exposes(at) if self.reaches(every, at) else None for at in self._rings}
+        every = self._rings["anywhere"][0]
+        return {at: False if exposes(at) else self.reaches(every, at) or None for at in self._rings}
 
     def masking_verdicts(self, views: Sequence[Rect]) -> dict[str, bool | None]:
+        """Return the verdict at each location, given the views of the object's witnesses."""
         if self.threat.patches == 2:
             return self.verdicts(self._exposed_to_pairs(views).__contains__)
         unsafe = self.unwitnessed(views)
@@ -90,20 +91,17 @@ class Case:
 
     def unwitnessed(self, views: Iterable[Rect]) -> list[range]:
         """The x and y of the positions that every one of these views sees."""
-        unsafe = [
-            range(1 - patch, side)
-            for patch, side in zip(self.patch_size, self.image_size, strict=True)
-        ]
-        for view, axis in itertools.product(views, (0, 1)):
-            seen = range(view[axis] - self.patch_size[axis] + 1, view[axis + 2])
-            unsafe[axis] = _both(unsafe[axis], seen)
-        return unsafe
+        (width, height), (right, bottom) = self.patch_size, self.image_size
+        left = top = 0
+        for x1, y1, x2, y2 in views:
+            left, top, right, bottom = max(left, x1), max(top, y1), min(right, x2), min(bottom, y2)
+        return [range(left - width + 1, right), range(top - height + 1, bottom)]
 
     def reaches(self, positions: list[range], location: str) -> bool:
         """Whether any of the positions belongs to the location."""
         outer, inner = self._rings[location]
-        within = list(map(_both, positions, outer))
-        return all(within) and list(map(_both, within, inner)) != within
+        xs, ys = _both(positions[0], outer[0]), _both(positions[1], outer[1])
+        return bool(xs and ys) and not (_within(xs, inner[0]) and _within(ys, inner[1]))
 
     def _exposed_to_pairs(self, views: Sequence[Rect]) -> set[str]:
         """The locations of the pairs that, between them, are seen by every view."""
@@ -145,6 +143,10 @@ class Case:
 
 def _both(a: range, b: range) -> range:
     return range(max(a.start, b.start), min(a.stop, b.stop))
+
+
+def _within(a: range, b: range) -> bool:
+    return b.start <= a.start and a.stop <= b.stop
 
 
 def _on_one_spot(a: Sequence[float], b: Sequence[float]) -> bool:

@@ -1,4 +1,4 @@
-"""An independent check of the guard's certificates. It searches where the certifier uses algebra."""
+"""An independent check of the guard's certificates, by search instead of algebra."""
 
 import itertools
 from collections.abc import Iterator

@@ -1,31 +1,27 @@
 """Checking a report against its evidence."""
 
 import random
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from certify.data.formats import AnyPath
-from certify.defense.kinds import Kinds
 from certify.defense.passes import view_passes, views_for
 from certify.defense.rescorer.rescoring import Rescoring
-from certify.defense.views import ViewBoxes, Views
+from certify.defense.views import Views
 from certify.deployment import DefendedDetector, GuardSource, RescorerSource
 from certify.errors import InputError, ModelError
 from certify.evaluation.attack_model import broken_warning
-from certify.evaluation.counting import Counted
+from certify.evaluation.garbage import collector_paused
 from certify.evaluation.model import (
     REPORT_FILE,
     MalformedReportError,
     ObjectResult,
     Report,
-    Witness,
     read_report,
 )
 from certify.evaluation.rerun_model import Rerun, lost_certificates
@@ -34,10 +30,8 @@ from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence, open_evidence
 from certify.files import file_hash
 from certify.progress import Progress, unwatched
-from certify.proof.check import Case, Found
-from certify.proof.check_guard import GuardCheck
-from certify.proof.threat import LOCATIONS
 from certify.review.audit import departures
+from certify.review.certificates import BoxesByView, CertificateCheck
 from certify.review.pages import page_faults
 from certify.review.rerun_files import clear_rerun, save_rerun
 from certify.runs.reload import reload_detector, reload_guard, reload_rescorer, with_images_in
@@ -136,14 +130,15 @@ def verify(
         path = (
             clear_rerun(folder, Path(out).expanduser() if out else None) if rerun == "all" else None
         )
-        try:
-            report, report_sha256 = read_report(folder), file_hash(folder / REPORT_FILE)
-        except MalformedReportError as error:
-            return VerifyResult([str(error)])
-        record = evidence.record()
-        verifier = _Verifier(report, evidence, record)
-        faults = list(islice(verifier.faults(), MAX_FAULTS))
-        faults = faults or list(islice(page_faults(folder, report), MAX_FAULTS))
+        with collector_paused():
+            try:
+                report, report_sha256 = read_report(folder), file_hash(folder / REPORT_FILE)
+            except MalformedReportError as error:
+                return VerifyResult([str(error)])
+            record = evidence.record()
+            verifier = _Verifier(report, evidence, record)
+            faults = list(islice(verifier.faults(), MAX_FAULTS))
+            faults = faults or list(islice(page_faults(folder, report), MAX_FAULTS))
         faults += filter(None, [broken_warning(folder, report)])
         witnesses = sum(len(item.witnesses) for item in report.objects)
         result = VerifyResult(
@@ -196,8 +191,7 @@ class _Verifier:
 
     def __init__(self, report: Report, evidence: Evidence, record: RunRecord) -> None:
         self._report, self._evidence, self._record = report, evidence, record
-        self._images = self._record.images_by_name()
-        self._patch = report.config.threat.shape
+        self._certificates = CertificateCheck(report, evidence, record)
 
     def faults(self) -> Iterator[str]:
         try:
@@ -206,7 +200,7 @@ class _Verifier:
         except InputError as error:
             yield str(error)
             return
-        yield from self._certificate_faults()
+        yield from self._certificates.faults()
         yield from self._report.miscounts()
         yield from rest
 
@@ -231,12 +225,13 @@ class _Verifier:
             deployed = views_for(detector, sample.width, sample.height, self._report.config.defense)
             if not {w.view for w in item.witnesses} <= set(map(tuple, deployed.rects.tolist())):
                 yield f"{item.described()}: the defence does not make its witnesses' views"
-            pixels, case = load_pixels(sample, key), self._case(item)
+            pixels, case = load_pixels(sample, key), self._certificates.case(item)
             with blaming(f"{record.model} on {sample.path}"):
                 seen = view_passes(detector, pixels, views, self._report.config.defense)
                 seen = rescoring.for_views(pixels, seen) if rescoring else seen
+            boxes = BoxesByView(seen)
             for witness in item.witnesses:
-                rows = _rows(seen, witness)
+                rows = boxes[witness.view]
                 if not any(case.is_witness(witness.view, row, rows) for row in rows):
                     yield f"{item.described()}: the model now gives no witness in {witness.view}"
 
@@ -244,81 +239,3 @@ class _Verifier:
         """Other objects each time, so that a forger cannot know which will be run again."""
         witnessed = [item for item in self._report.objects if item.witnesses]
         return random.sample(witnessed, min(count, len(witnessed)))
-
-    def _certificate_faults(self) -> Iterator[str]:
-        by_image = defaultdict(list)
-        for item in self._report.objects:
-            by_image[item.image].append(item)
-        for name, items in by_image.items():
-            if name not in self._images:
-                yield f"{name}: the run has no such image"
-                continue
-            seen = self._evidence.passes(self._record.pipeline, self._images[name][1]).seen
-            for item in items:
-                yield from (
-                    f"{item.described()}: {fault}" for fault in self._object_faults(item, seen)
-                )
-
-    def _object_faults(self, item: ObjectResult, seen: ViewBoxes) -> Iterator[str]:
-        case = self._case(item)
-        for witness in item.witnesses:
-            rows, stated_box = (
-                _rows(seen, witness),
-                (list(witness.box), witness.score, witness.label),
-            )
-            if not (same := [row for row in rows if row[:3] == stated_box]):
-                yield f"its witness in {witness.view} is not in the evidence"
-            elif not any(case.is_witness(witness.view, row, rows) for row in same):
-                yield f"its witness in {witness.view} guarantees nothing"
-        views = [witness.view for witness in item.witnesses]
-        for location, verdict in case.masking_verdicts(views).items():
-            if (stated := getattr(item, location)) != verdict:
-                yield f"{location} is {stated}, but its witnesses give {verdict}"
-        for side in filter(None, {item.largest_patch[at] for at in LOCATIONS}):
-            holds = replace(case, patch_size=(side, side)).masking_verdicts(views)
-            if any(item.largest_patch[at] == side and not holds[at] for at in LOCATIONS):
-                yield f"its witnesses do not certify a largest patch of {side} px"
-        if item.guard and self._record.guard:
-            objectness = self._evidence.objectness(
-                self._record.guard_key, self._images[item.image][1]
-            )
-            check = GuardCheck(case, objectness, self._record.guard.info.rule)
-            claims = {
-                "alone": (item.guard.alone, case.unwitnessed([])),
-                "combined": (item.guard.combined, case.unwitnessed(views)),
-            }
-            for (kind, (verdicts, left)), location in product(claims.items(), LOCATIONS):
-                if verdicts[location] and check.exposes(location, left):
-                    yield f"guard {kind} {location} is True, but a patch can silence the alert"
-
-    def _case(self, item: ObjectResult) -> Case:
-        sample, config = self._images[item.image][0], self._report.config
-        size = sample.width, sample.height
-        labels = self._finding_labels.get(item.name, set())
-        return Case(
-            item.box, labels, size, self._patch.size(size, item.box), config.defense, config.threat
-        )
-
-    @cached_property
-    def _finding_labels(self) -> dict[str, set[int]]:
-        """For each class of the data, the labels of the boxes that count as finding it."""
-        record, config = self._record, self._report.config
-        match = Counted.of(record, config, self._report.data.classes).match
-        everything = [range(len(record.names))]
-        groups = (
-            Kinds(config.defense, record.names).groups.values()
-            if config.defense.match_class
-            else everything
-        )
-        return {
-            name: {label}.union(*(g for g in groups if label in g))
-            for name, label in match.labels.items()
-        }
-
-
-def _rows(seen: ViewBoxes, witness: Witness) -> list[Found]:
-    """The boxes of the witness's view."""
-    view = seen.take((seen.rects == witness.view).all(axis=1))
-    adjustments = np.zeros(len(view.found)) if view.adjustments is None else view.adjustments
-    columns = view.found.boxes, view.found.scores, view.found.labels, adjustments
-    return list(zip(*(column.tolist() for column in columns), strict=True))
