@@ -16,6 +16,7 @@ from certify.review.checks import Check, run_checks
 from certify.review.comparable import check_accepted, check_comparable, counterparts
 from certify.review.finished_run import folder_of, read_consistent, read_finished
 from certify.review.policy import Policy, PolicySource, RequiredRerun, load_policy
+from certify.review.population import Population
 from certify.review.rerun_files import check_required, read_rerun_of
 from certify.review.run_inputs import check_attributes, check_data, check_model, is_model_of
 from detectors.loading import Model
@@ -160,6 +161,7 @@ def gate(
             notes.append("The baseline is a copy of this run, so it cannot show a drop.")
     judged = held.applied_to(report) if held else report
     checks = run_checks(judged, folder, rules, earlier)
+    notes += _left_out(report, folder, rules)
     lost = _losses(judged, earlier) if earlier else []
     return GateResult(checks, lost, notes, report, rules, rerun_file)
 
@@ -181,6 +183,14 @@ def _caveats(report: Report, folder: Path, policy: Policy) -> Iterator[str]:
     if missing := report.data.missing_labels:
         yield f"Images without a label file, counted as background: {missing}."
     yield from report.data.overlaps
+
+
+def _left_out(report: Report, folder: Path, policy: Policy) -> Iterator[str]:
+    """A requirement on an attribute says nothing about the objects whose labels lack it."""
+    for requirement in policy.requirements:
+        lacking = report.data.lacking | Population(report, folder, requirement.only).lacking()
+        for key, count in lacking.items():
+            yield f"{requirement.name}: objects with no {key} are not counted; there are {count}."
 
 
 def _read_baseline(baseline: Path, run: Path) -> Report:

@@ -70,6 +70,14 @@ def test_a_missed_floor_says_what_would_help(run):
         assert judged(min_certified_by_patch={patch: {"over": "30%"}}).passed == passes
 
 
+def test_objects_that_lack_a_requirements_attribute_are_named(finished, tmp_path):
+    partial = write(tmp_path / "some.csv", METADATA.replace(",day,", ",,"))
+    note = "r: objects with no light are not counted; there are 6."
+    for scope in (None, ["light=night"]):
+        certify.rederive(finished, metadata=partial, only=scope)
+        assert note in certify.gate(finished, requiring(["light=night"])).notes
+
+
 def test_no_verdict_outlives_its_run_or_survives_an_edit(cli, run, tmp_path):
     policy, page = write(tmp_path / "policy.yaml", POLICY), run / "gate.html"
     cli("gate", run, "--policy", policy)
