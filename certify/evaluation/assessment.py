@@ -13,6 +13,7 @@ from certify.defense.views import ViewBoxes
 from certify.evaluation.counting import Counted
 from certify.evaluation.guard_assessment import GuardedImage, assess_guard
 from certify.evaluation.metrics import Tally, Truth, is_found
+from certify.evaluation.neighbours import fit_their_object
 from certify.evidence.byte_layout import pack_objectness, pack_passes
 from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence
@@ -20,7 +21,7 @@ from certify.proof.certifier import Witnesses, find_witnesses
 from certify.proof.cover import Cover
 from certify.proof.margins import admit_as_witnesses, certificate_margins
 from certify.proof.threat import patch_sizes
-from detectors.boxes import Floats
+from detectors.boxes import Flags, Floats
 from detectors.detections import Detections
 
 HEADLINE_COVERAGES = (0.0, 0.25, 0.5)
@@ -41,6 +42,7 @@ class Assessment:
         witnesses: For each object, the fields of the few witnesses that prove its verdicts.
         margins: For each object and location, its certificate's score margin, or NaN without one.
         cover: What the witnesses hide, for the promise that the config's threat asks for.
+        unshared: The same without the witnesses that fit a neighbouring object better.
         by_coverage: The same for each of `plotted` and `HEADLINE_COVERAGES`.
         evidence_hash: A hash of all the evidence that was read.
     """
@@ -58,6 +60,7 @@ class Assessment:
         self.found_clean: list[bool] = []
         self.witnesses: list[list[dict[str, Any]]] = []
         self.margins: list[list[float]] = []
+        self._fits: list[Flags] = []  # for each pair of the current block of images
         self._content = hashlib.sha256(record.pipeline.encode())
 
         coverages, patches = sorted({*self.plotted, *HEADLINE_COVERAGES}), config.threat.patches
@@ -69,11 +72,14 @@ class Assessment:
             ]
             found = Witnesses.join([witnesses for _, witnesses, _ in block])
             own = found.against(config.threat)
-            covers.append([part.cover(patches) for part in (own, *map(found.covering, coverages))])
+            unshared = found.take(np.concatenate(self._fits)).against(config.threat)
+            self._fits.clear()
+            parts = own, unshared, *map(found.covering, coverages)
+            covers.append([part.cover(patches) for part in parts])
             sources = (admitted for admitted, witnesses, _ in block for _ in witnesses.objects)
             self.witnesses += map(_describe, sources, own.needed(patches))
             self.margins += self._margins(own, block).tolist()
-        self.cover, *others = map(Cover.join, zip(*covers, strict=True))
+        self.cover, self.unshared, *others = map(Cover.join, zip(*covers, strict=True))
         self.by_coverage = dict(zip(coverages, others, strict=True))
         self.evidence_hash = self._content.hexdigest()
 
@@ -96,6 +102,7 @@ class Assessment:
         found = find_witnesses(
             admitted, truth.object_boxes, truth.object_labels, defense, self.kinds
         )
+        self._fits.append(fit_their_object(found, admitted.found, truth, self.kinds))
         if record.guard:
             objectness = self._evidence.objectness(record.guard_key, key)
             self._content.update(record.guard_key.encode() + pack_objectness(objectness))

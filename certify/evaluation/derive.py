@@ -95,6 +95,7 @@ def derive(
         defended=_clean(found.defended, counted, samples, float(np.median(seconds.sum(axis=1)))),
         certified=certified,
         at_coverage={f"{n:.0%}": rates(covering[n], sample_of) for n in HEADLINE_COVERAGES},
+        without_neighbours=rates(found.unshared.verdicts(patch_wh), sample_of),
         guard=_guard(record.guard, found, guarded, config.threat, counted, samples)
         if record.guard
         else None,

@@ -337,6 +337,9 @@ class Report(Part):
     at_coverage: dict[str, ByLocation[Certified]] = Field(
         default={}, description="if a box must cover more than 0%, 25% or 50% of the object"
     )
+    without_neighbours: ByLocation[Certified] | None = Field(
+        default=None, description="if no witness may fit another labelled object better"
+    )
     guard: Annotated[GuardResult | None, IF_ANY] = None
     by_class: dict[str, ByLocation[Certified]]
     by_group: dict[str, ByLocation[Certified]]

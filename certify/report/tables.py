@@ -47,13 +47,21 @@ def certified_by(
 
 
 def coverage_tables(report: Report) -> list[Table]:
-    """Certified recall when the output box must cover more of the object."""
+    """Certified recall when the output box must cover more of the object, or be its own."""
     rates = {
         "any overlap" if least == "0%" else f"more than {least}": rates
         for least, rates in report.at_coverage.items()
     }
     title = "Certified recall by how much of the object a box must cover"
-    return [certified_by(title, "coverage", rates)] if rates else []
+    tables = [certified_by(title, "coverage", rates)] if rates else []
+    if own := report.without_neighbours:
+        note = (
+            "In a crowd, the box of one object can also certify its neighbour. The second row "
+            "leaves out each witness that fits another labelled object better."
+        )
+        rates = {"any box": report.certified, "the object's own box": own}
+        tables.append(certified_by("Certified recall by whose box proves it", "box", rates, note))
+    return tables
 
 
 def slice_tables(report: Report) -> list[Table]:

@@ -106,6 +106,8 @@ def test_new_metadata_replaces_the_old(finished, times, tmp_path):
         lambda r: r["by_attribute"]["timeofday"]["day"]["far"].update(certified=12),
         lambda r: r["by_attribute"]["timeofday"].pop("day"),
         lambda r: r["at_coverage"]["50%"]["far"].update(recall=0.99),
+        lambda r: r["without_neighbours"]["far"].update(certified=1),
+        lambda r: r["defended"].update(ap50_95=0.5),
         lambda r: r["objects"][2].update(cause="certified"),
         lambda r: r["objects"][2]["attributes"].update(timeofday="day"),
         lambda r: r["advice"]["floors"]["50%"]["far"].update(largest_patch=119),
