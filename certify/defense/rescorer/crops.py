@@ -8,7 +8,7 @@ import numpy as np
 from certify.defense.views import ViewBoxes
 from detectors.boxes import Boxes, Flags, Ints
 
-MIN_SCORE = 0.2
+MIN_SCORE = 0.3  # weaker boxes would double the time, and certify no more
 MAX_CANDIDATES_PER_VIEW = 32
 _CONTEXT = 0.15  # of the box's width and height, on each side
 _GRID_LINES = 8  # about this many across a box

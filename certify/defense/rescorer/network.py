@@ -18,6 +18,10 @@ from detectors.runtimes.torch import choose_device, fastest_runtime
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 import transformers
 
+_library: Any = transformers
+_library.logging.set_verbosity_error()
+_library.logging.disable_progress_bar()
+
 SIDE = 98  # of the network's input: 7 x 7 tokens
 _TOKEN_SIDE = 14
 _POSITIONS = "embeddings.position_embeddings"
@@ -48,10 +52,7 @@ class Features(nn.Module):
     @staticmethod
     def pretrained(source: str) -> "Features":
         """Load DINOv2 from a Hugging Face repository or a local folder."""
-        library: Any = transformers
-        library.logging.set_verbosity_error()
-        library.logging.disable_progress_bar()
-        model, loading = library.Dinov2Model.from_pretrained(
+        model, loading = _library.Dinov2Model.from_pretrained(
             source, dtype=torch.float32, output_loading_info=True
         )
         if loading["missing_keys"] or model.config.patch_size != _TOKEN_SIDE:
