@@ -2,11 +2,16 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
+from functools import partial
+from inspect import isclass, isfunction, isroutine
+from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import torch
 
-_LIBRARIES = ("torch.", "torchvision.", "ultralytics.")
+_LIBRARIES = ("torch", "torchvision", "ultralytics")
+_DATA = (int, float, str, bytes, range, PurePath, np.ndarray, np.generic, torch.Tensor)
 # PyTorch's own bookkeeping, and what only training reads.
 _NEVER_READ = {*vars(torch.nn.Module()), "momentum"}
 
@@ -31,13 +36,41 @@ def structure_hash(model: torch.nn.Module, ignored: Collection[str] = ()) -> str
 
 
 def runs_only_library_code(model: torch.nn.Module) -> bool:
-    """Whether the model has no custom layers or hooks, whose behaviour no hash would cover."""
+    """Whether the model has no custom layers, methods, helpers or hooks. No hash covers those."""
     return all(
-        type(layer).__module__.startswith(_LIBRARIES)
-        and getattr(layer.forward, "__module__", "").startswith(_LIBRARIES)
-        and not (layer._forward_hooks or layer._forward_pre_hooks)
+        _is_library_object(layer) and not (layer._forward_hooks or layer._forward_pre_hooks)
         for layer in model.modules()
     )
+
+
+def _is_library_object(instance: object) -> bool:
+    """Whether an object's class is a library's, and nothing of the user's was put on either."""
+    classes = [kind for kind in type(instance).__mro__ if _in_library(kind)]
+    methods = (value for kind in classes for value in vars(kind).values() if isfunction(value))
+    attributes = getattr(instance, "__dict__", {})
+    return (
+        _in_library(type(instance))
+        and all(map(_in_library, methods))
+        and all(_is_data_or_library(attributes[name]) for name in attributes.keys() - _NEVER_READ)
+    )
+
+
+def _is_data_or_library(value: Any) -> bool:
+    if value is None or isinstance(value, _DATA):
+        return True
+    if isinstance(value, Mapping):
+        return all(map(_is_data_or_library, value.values()))
+    if isinstance(value, list | tuple | set):
+        return all(map(_is_data_or_library, value))
+    if isinstance(value, partial):
+        return _is_data_or_library([value.func, value.args, value.keywords])
+    if isroutine(value) or isclass(value):
+        return _in_library(value)
+    return _is_library_object(value)
+
+
+def _in_library(code: Any) -> bool:
+    return (getattr(code, "__module__", None) or "").partition(".")[0] in _LIBRARIES
 
 
 def _plain(value: Any) -> Any:

@@ -95,7 +95,7 @@ def check_model(folder: Path, report: Report, model: Model, dataset: Dataset | N
     """
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else "the given model"
     origin, refusal = report.provenance, f"{name}: the run is not of this model"
-    if weights_file := _hashed_whole(model):
+    if origin.weights_fully_hashed and (weights_file := _hashed_whole(model)):
         if file_hash(weights_file) != origin.hashes.weights:
             raise InputError(f"{refusal}: the weights differ; run again")
         return

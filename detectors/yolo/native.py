@@ -1,8 +1,10 @@
 """Building a detector from an Ultralytics PyTorch model, as its `predict` would run it."""
 
+from dataclasses import replace
 from typing import Any
 
 from detectors.errors import ModelError
+from detectors.fingerprints import runs_only_library_code
 from detectors.protocol import LoadOptions, versions
 from detectors.revisions import adapter_revision
 from detectors.runtimes.torch import choose_device, fastest_runtime
@@ -38,9 +40,7 @@ def build_detector(model: Any, weights: str, options: LoadOptions) -> TracedYolo
     head = type(model.model[-1]).__name__
     if model.yaml.get("channels", 3) != 3:
         raise ModelError("only models for three-channel (RGB) images are supported")
-    if head == "RTDETRDecoder":
-        return _build_rtdetr(model, weights, options)
-    if head not in _YOLO_HEADS:
+    if head not in (*_YOLO_HEADS, "RTDETRDecoder"):
         raise ModelError(
             f"{_OTHER_HEADS.get(head, head)} models are not supported; use a detect, segment or "
             "pose model"
@@ -50,7 +50,11 @@ def build_detector(model: Any, weights: str, options: LoadOptions) -> TracedYolo
             "a prompt-free YOLOE checkpoint is not supported; use a YOLOE model whose classes "
             "were fixed with set_classes"
         )
-    return _build_yolo(model, weights, options)
+    # A checkpoint names its custom layers, but does not hold their code.
+    complete = runs_only_library_code(model)
+    detector = (_build_rtdetr if head == "RTDETRDecoder" else _build_yolo)(model, weights, options)
+    detector.identity = replace(detector.identity, complete=complete)
+    return detector
 
 
 def trained_size(model: Any) -> Any:

@@ -38,8 +38,7 @@ def copy_ultralytics(given: Any, options: LoadOptions) -> TracedYolo:
     options = with_overrides(given, options)
     model = copy.deepcopy(module).cpu().float().eval()
     weights, source = _content_hash(model), f"a {type(given).__name__} object"
-    complete = runs_only_library_code(model)
-    if complete and (path := Path(getattr(model, "pt_path", ""))).is_file():
+    if runs_only_library_code(model) and (path := Path(getattr(model, "pt_path", ""))).is_file():
         with suppress(ModelError):  # the file may have been overwritten since it was loaded
             saved, file_hash = read_model(path)
             if _content_hash(saved) == weights:
@@ -48,7 +47,6 @@ def copy_ultralytics(given: Any, options: LoadOptions) -> TracedYolo:
     if settings.imgsz == DetectorSettings.of(imgsz=trained_size(model)).imgsz:
         settings = settings.model_copy(update={"imgsz": None})  # `overrides` always repeats it
     detector = build_detector(model, weights, options)
-    detector.identity = replace(detector.identity, complete=complete)
     detector.source, detector.settings = source, settings
     return detector
 
