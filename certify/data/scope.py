@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from certify.data.attributes import SIZE_KEYS, as_text, folded, listed
-from certify.data.dataset import Dataset, Value
+from certify.data.dataset import Dataset, Label, Sample, Value
 from certify.data.selectors import Quantity, Selector
 from certify.data.values import (
     MISSING,
@@ -280,3 +280,15 @@ def restrict(dataset: Dataset, scope: Sequence[Selector]) -> Dataset:
         for sample in dataset.samples
     ]
     return replace(dataset, samples=samples)
+
+
+def classes_in(scope: Sequence[Selector], classes: Sequence[str]) -> set[str]:
+    """Return the classes that satisfy the scope's `class` selectors.
+
+    Raises:
+        InputError: If a selector names a class that does not exist.
+    """
+    one_of_each = [Label(name, (0, 0, 1, 1)) for name in classes]
+    table = ObjectTable(one_of_each, [Sample("", "", 1, 1, [])], [0] * len(classes))
+    chosen = table.select(selector for selector in scope if selector.key == "class")
+    return {name for name, kept in zip(classes, chosen, strict=True) if kept}

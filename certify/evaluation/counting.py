@@ -8,9 +8,9 @@ import numpy as np
 
 from certify.config import Config
 from certify.data.classes import ClassMatch, match_classes
-from certify.data.dataset import Dataset, Label, Sample
-from certify.data.scope import ObjectTable, restrict
-from certify.data.selectors import Selector, parse_scope
+from certify.data.dataset import Label, Sample
+from certify.data.scope import ObjectTable, classes_in, restrict
+from certify.data.selectors import parse_scope
 from certify.evidence.record import RunRecord
 from detectors.boxes import Flags, Ints
 
@@ -46,7 +46,8 @@ class Counted:
             sample if kept else _ignored(sample)
             for sample, kept in zip(dataset.samples, in_scope, strict=True)
         ]
-        counted = match.counted & _classes_in(scope, dataset)
+        # As with `--classes`, boxes of the other classes count neither for nor against precision.
+        counted = match.counted & classes_in(scope, dataset.classes)
         return Counted(samples, replace(match, counted=counted), in_scope)
 
     @cached_property
@@ -90,14 +91,6 @@ class Counted:
     @cached_property
     def _by_image(self) -> list[list[Label]]:
         return [list(filter(self.match.counts, sample.labels)) for sample in self.samples]
-
-
-def _classes_in(scope: Sequence[Selector], dataset: Dataset) -> set[str]:
-    """As with `--classes`, boxes of the other classes count neither for nor against precision."""
-    one_of_each = [Label(name, (0, 0, 1, 1)) for name in dataset.classes]
-    table = ObjectTable(one_of_each, dataset.samples[:1], [0] * len(one_of_each))
-    chosen = table.select(selector for selector in scope if selector.key == "class")
-    return {name for name, kept in zip(dataset.classes, chosen, strict=True) if kept}
 
 
 def _ignored(sample: Sample) -> Sample:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import product
 from pathlib import Path
 
+from certify.data.classes import same_class
 from certify.errors import InputError
 from certify.evaluation.garbage import collector_paused
 from certify.evaluation.model import Certified, GuardResult, ObjectResult, Report
@@ -125,6 +127,9 @@ def _class_checks(report: Report, policy: Policy) -> Iterator[Check]:
                 f"threat.class_groups must list {group!r} as the run has it: "
                 f"{', '.join(members) or 'no classes'}"
             )
+        for name, member in product(report.data.uncounted, members):
+            if same_class(name, member):
+                raise InputError(f"the run does not count {name}, which is in the group {group!r}")
     for kind, wanted, table in (
         ("class", policy.min_certified_by_class, report.by_class),
         ("group", policy.min_certified_by_group, report.by_group),

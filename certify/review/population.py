@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from certify.data.classes import classes_named
-from certify.data.scope import ObjectTable
+from certify.data.scope import ObjectTable, classes_in
 from certify.data.selectors import Selector, parse_scope
 from certify.errors import InputError
 from certify.evaluation.model import Certified, Clean, ObjectResult, Report
@@ -47,13 +46,10 @@ class Population:
                 "floors apply to others too. Run `certify report` with a wider scope, or state "
                 "this scope in a requirement's `only`"
             )
-        data, asked_by_name = self.report.data, False
-        left_out = data.uncounted
-        for selector in (selector for selector in self._scope if selector.key == "class"):
-            classes, includes = list(data.class_mapping), selector.operator == "="
-            named = {name for value in selector.values for name in classes_named(value, classes)}
-            left_out = [name for name in left_out if (name in named) == includes]
-            asked_by_name |= includes
+        data = self.report.data
+        wanted = classes_in(self._scope, list(data.class_mapping)) if data.uncounted else set()
+        left_out = [name for name in data.uncounted if name in wanted]
+        asked_by_name = any(s.key == "class" and s.operator == "=" for s in self._scope)
         if left_out and (asked_by_name or not allow_subset):
             remedy = (
                 "" if asked_by_name else "; to accept that, the policy needs allow_subset: true"
@@ -126,5 +122,10 @@ class Population:
         """Only the evidence has the labels that the report left out."""
         if not (record := stored_record(self._folder)):
             return True
-        table = ObjectTable.of(record.dataset)
-        return bool((table.require(self._scope) & ~table.select(run_scope)).any())
+        table, classes = ObjectTable.of(record.dataset), record.dataset.classes
+        # An image or a class without objects can still have false boxes.
+        return bool(
+            (table.require(self._scope) & ~table.select(run_scope)).any()
+            or (table.select_images(self._scope) & ~table.select_images(run_scope)).any()
+            or classes_in(self._scope, classes) - classes_in(run_scope, classes)
+        )

@@ -222,3 +222,36 @@ def test_an_objects_attributes_are_part_of_the_data(scenes, tmp_path):
     edit_json(data, lambda frames: frames[0]["labels"][0]["attributes"].update(occluded=True))
     with pytest.raises(InputError, match="attributes of scene00"):
         certify.gate(out, {"min_recall": 0}, data=data)
+
+
+def test_leaving_out_images_without_objects_does_not_raise_precision(scenes, tmp_path):
+    def unlabel_the_last(labels):
+        labels["annotations"] = [row for row in labels["annotations"] if row["image_id"] < 3]
+
+    edit_json(scenes, unlabel_the_last)
+    sites = "file_name,site\n" + "".join(f"scene0{n}.png,{'aaab'[n]}\n" for n in range(4))
+    run, policy = tmp_path / "run", {"min_precision": "90%"}
+    certify.run(FACTORY, scenes, metadata=write(tmp_path / "sites.csv", sites), out=run)
+    assert not certify.gate(run, policy)
+    assert certify.rederive(run, only=["site=a"]).defended.precision > 0.9
+    with pytest.raises(InputError, match="floors apply to others too"):
+        certify.gate(run, policy)
+
+
+def test_a_requirement_needs_every_spelling_of_its_class(scenes, tmp_path):
+    def add_a_spelling(labels):
+        labels["categories"].append({"id": 9, "name": "Red"})
+        labels["annotations"].append({"image_id": 0, "category_id": 9, "bbox": [99, 99, 15, 15]})
+
+    edit_json(scenes, add_a_spelling)
+    certify.run(FACTORY, scenes, classes=["red"], out=tmp_path / "run")
+    with pytest.raises(InputError, match="does not count Red"):
+        certify.gate(tmp_path / "run", requiring(["class=red"]))
+
+
+def test_a_group_floor_needs_every_class_of_the_group(run):
+    groups = {"class_groups": {"ends": ["red", "blue"]}}
+    certify.rederive(run, config={"defense": groups}, classes=["red"])
+    floors = {"min_certified_by_group": {"ends": {"far": "90%"}}}
+    with pytest.raises(InputError, match="does not count blue"):
+        certify.gate(run, {"allow_subset": True, "threat": groups, **floors})
