@@ -25,6 +25,7 @@ class Floors:
 
     @staticmethod
     def under(defense: Defense) -> "Floors":
+        """Return floors that are no higher than any of the defence's thresholds."""
         return Floors(
             min(0.001, defense.base_threshold),  # AP needs the long tail
             min(VIEW_FLOOR, defense.inner_threshold, defense.edge_threshold),
@@ -33,7 +34,7 @@ class Floors:
 
 @dataclass(frozen=True, eq=False)
 class Passes:
-    """All that the network says about one image."""
+    """The boxes of the whole image and of its views, and the time that each took."""
 
     whole: Detections
     seen: ViewBoxes
@@ -42,7 +43,7 @@ class Passes:
 
 
 def run_passes(detector: Detector, image: Pixels, defense: Defense) -> Passes:
-    """The one way from pixels to boxes, for certification and deployment alike."""
+    """Run the detector on an image and its views. Certification and deployment both use this."""
     views, start = views_for(detector, image.shape[1], image.shape[0], defense), perf_counter()
 
     def timed_whole() -> tuple[Detections, float]:
@@ -60,17 +61,20 @@ def run_passes(detector: Detector, image: Pixels, defense: Defense) -> Passes:
 
 
 def views_for(detector: Detector, width: int, height: int, defense: Defense) -> Views:
+    """Return the views that the defence gives this detector, for an image of this size."""
     assert defense.depth is not None, "settle the defence before running it"
     return plan_views(width, height, defense, detector.grid(width, height))
 
 
 def whole_pass(detector: Detector, image: Pixels, defense: Defense) -> Detections:
+    """Return the valid boxes of the whole image, down to the floor."""
     floor = Floors.under(defense).whole
     (found,) = detector.detect([Crop.whole(image)], floor)
     return clean_whole(found, image.shape[1], image.shape[0], defense)
 
 
 def view_passes(detector: Detector, image: Pixels, views: Views, defense: Defense) -> ViewBoxes:
+    """Return the best valid boxes of each view, down to the floor."""
     floor = Floors.under(defense).view
     # Large views first, so that cores finish together, and those of one shape in a row.
     widths, heights = (views.rects[:, 2:] - views.rects[:, :2]).T

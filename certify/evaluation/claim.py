@@ -83,6 +83,7 @@ def _not_claimed(threat: Threat) -> list[str]:
         "object.",
         "It does not promise a separate box for each object. One box may serve several objects.",
         "It says nothing about false boxes under attack. A patch can still add them.",
+        "It says nothing about time under attack. A patch that adds boxes can slow a frame down.",
         "It does not cover a larger patch, more patches, or changes outside the patch, such as "
         "glare or compression that is applied after the patch.",
         "It is a proof for these images. The intervals estimate the result for similar images, "

@@ -1,4 +1,4 @@
-"""A second opinion on each certificate, in exact arithmetic.
+"""An independent check of each certificate, with the geometry in exact arithmetic.
 
 It shares no code with the certifier, so that a fault in one shows as a disagreement.
 """
@@ -83,6 +83,7 @@ class Case:
         return {at: False if exposes(at) else self.reaches(every, at) or None for at in self._rings}
 
     def masking_verdicts(self, views: Sequence[Rect]) -> dict[str, bool | None]:
+        """The verdict for each location, given the views of the object's witnesses."""
         """Return the verdict at each location, given the views of the object's witnesses."""
         if self.threat.patches == 2:
             return self.verdicts(self._exposed_to_pairs(views).__contains__)
