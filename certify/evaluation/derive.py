@@ -17,7 +17,6 @@ from certify.evaluation.claim import guard_promise, state_claim
 from certify.evaluation.counting import Counted
 from certify.evaluation.failures import CAUSES, SIDES, Causes, count_failures, find_causes
 from certify.evaluation.file_names import file_name
-from certify.evaluation.garbage import collector_paused
 from certify.evaluation.intervals import pooled_interval
 from certify.evaluation.metrics import Tally
 from certify.evaluation.provenance import describe_data, describe_images, describe_origin
@@ -27,6 +26,7 @@ from certify.evaluation.sampling import independent_samples
 from certify.evaluation.tracks import describe_tracks
 from certify.evidence.record import RunRecord, check_patch_fits
 from certify.evidence.store import Evidence
+from certify.garbage import collector_paused
 from certify.proof.certificate import CERTIFIED, NO_POSITION
 from certify.proof.threat import LOCATIONS, Patch, SharePatch, Threat, patch_sizes
 from detectors.boxes import Ints, area

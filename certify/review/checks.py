@@ -8,9 +8,9 @@ from pathlib import Path
 
 from certify.data.classes import same_class
 from certify.errors import InputError
-from certify.evaluation.garbage import collector_paused
 from certify.evaluation.model import Certified, GuardResult, ObjectResult, Report
 from certify.evaluation.percentages import lower_bound, percent, upper_bound
+from certify.garbage import collector_paused
 from certify.proof.threat import Location
 from certify.review.comparable import counterparts, object_patch_sizes
 from certify.review.policy import Bound, Policy, Requirement, Targets

@@ -11,11 +11,11 @@ from certify.data.attributes import folded
 from certify.data.formats import AnyPath
 from certify.errors import InputError
 from certify.evaluation.attack_model import broken_warning
-from certify.evaluation.garbage import collector_paused
 from certify.evaluation.intervals import paired_interval
 from certify.evaluation.model import ByLocation, Report
 from certify.evaluation.rates import share
 from certify.evaluation.sampling import independent_samples
+from certify.garbage import collector_paused
 from certify.proof.threat import LOCATIONS
 from certify.review.comparable import counterparts, data_difference
 from certify.review.compare_output import write_comparison

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from certify.errors import InputError
-from certify.evaluation.garbage import collector_paused
 from certify.evaluation.model import REPORT_FILE, Report, read_report
 from certify.evidence.record import RunRecord
 from certify.evidence.store import EVIDENCE_FILE, open_evidence
+from certify.garbage import collector_paused
 from certify.report.checksums import is_sealed
 from certify.runs.folder import ATTEMPT_FILE
 

@@ -16,7 +16,6 @@ from certify.defense.views import Views
 from certify.deployment import DefendedDetector, GuardSource, RescorerSource
 from certify.errors import InputError, ModelError
 from certify.evaluation.attack_model import broken_warning
-from certify.evaluation.garbage import collector_paused
 from certify.evaluation.model import (
     REPORT_FILE,
     MalformedReportError,
@@ -29,6 +28,7 @@ from certify.evidence.origins import recorded_settings
 from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence, open_evidence
 from certify.files import file_hash
+from certify.garbage import collector_paused
 from certify.progress import Progress, unwatched
 from certify.review.audit import departures
 from certify.review.certificates import BoxesByView, CertificateCheck

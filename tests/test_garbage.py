@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from certify.evaluation.garbage import collector_paused
+from certify.garbage import collector_paused
 
 
 def test_the_collector_resumes_after_the_outermost_block_even_on_an_error():
