@@ -1,4 +1,4 @@
-"""Pausing Python's cycle collector while a large report is in the making."""
+"""Pausing Python's cycle collector while a large dataset or report is built."""
 
 import gc
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 def collector_paused() -> Iterator[None]:
     """Pause the cycle collector for a block or, as a decorator, for a function.
 
-    A large report consists of millions of small objects that form no cycles. The collector would
+    Labels and reports are millions of small objects that form no cycles. The collector would
     scan them again and again, which takes over a third of the time. Memory is still freed as usual
     by reference counting. Do not run a network in the block, because its tensors can form cycles.
     """

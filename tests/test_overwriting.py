@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import certify
-from certify.data.drawing import save_picture
+from certify.data.drawing import save_image
 from certify.defense.guard.guard import save_guard
 from certify.defense.guard.recipe import GuardInfo
 from certify.overwriting import FileType, check_output
@@ -100,7 +100,7 @@ def test_an_interrupted_run_keeps_the_config_that_it_was_given(finished, scenes)
 @pytest.mark.parametrize("name", ["a.png", "a.jpg"])
 def test_only_our_own_image_is_replaced_and_not_if_it_is_the_input(tmp_path, name):
     path, pixels = tmp_path / name, np.zeros((8, 8, 3), np.uint8)
-    save_picture(pixels, path)
+    save_image(pixels, path)
     check_output(path, FileType.IMAGE, None, tmp_path / "missing")
     (link := tmp_path / "link").symlink_to(path)
     with pytest.raises(certify.InputError, match="its own input"):

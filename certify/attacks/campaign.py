@@ -13,7 +13,7 @@ from certify.attacks.hiding import Attacker, Judged
 from certify.attacks.result import AttackResult
 from certify.attacks.search import Moves
 from certify.attacks.target import Target
-from certify.data.drawing import save_picture
+from certify.data.drawing import save_image
 from certify.data.formats import AnyPath
 from certify.data.images import ImageFile
 from certify.data.selectors import parse_scope
@@ -216,7 +216,7 @@ class _RunAttacker:
                 outcome = attacker.optimise(detector, settings.steps, settings.moves)
         worst = outcome.worst
         if worst.broken:
-            save_picture(
+            save_image(
                 worst.patches.pasted(image),
                 broken_picture(self._folder, self._report, name),
             )
@@ -237,7 +237,7 @@ class _RunAttacker:
     def _scene(self, judged: Judged, target: Target, name: str) -> Scene:
         file = f"attack/{name}.png"
         stacked = judged.patches.content.permute(0, 2, 3, 1).flatten(0, 1).byte().numpy()
-        save_picture(stacked, self._folder / file)
+        save_image(stacked, self._folder / file)
         output = judged.output
         base_boxes = output.base.boxes[target.finding(output.base)]
         # If no base box finds the object, then even a box that has only grown has recovered it.

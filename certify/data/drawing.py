@@ -50,7 +50,7 @@ def encode_image(pixels: Pixels, kind: str) -> bytes:
     return out.getvalue()
 
 
-def save_picture(pixels: Pixels, path: Path) -> None:
+def save_image(pixels: Pixels, path: Path) -> None:
     """Save an image as PNG if the path ends in `.png`, and otherwise as JPEG."""
     write_whole(path, encode_image(pixels, "PNG" if path.suffix.lower() == ".png" else "JPEG"))
 
@@ -87,4 +87,4 @@ def draw_labels(dataset: Dataset, folder: Path, count: int) -> None:
             for name, box, kind, *_ in sample.labels
         ]
         pixels = ImageFile.read(Path(sample.path)).decode()
-        save_picture(draw(pixels, marks), path)
+        save_image(draw(pixels, marks), path)

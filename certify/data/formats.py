@@ -1,10 +1,7 @@
 """Reading a dataset: recognising its format, choosing its split and checking its labels."""
 
-import gc
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from certify.data.attributes import TRACKS_WITHOUT_CLIPS
@@ -29,6 +26,7 @@ from certify.data.samples import to_samples
 from certify.data.unread import unread_cause
 from certify.errors import InputError
 from certify.files import reading
+from certify.garbage import collector_paused
 
 AnyPath = str | os.PathLike[str]
 
@@ -67,7 +65,7 @@ def read_dataset(
     """
     notes: list[str] = []
     image_folder = Path(images).expanduser() if images else None
-    with reading(os.fspath(data)), _without_garbage_collection():
+    with reading(os.fspath(data)), collector_paused():
         if image_folder and not image_folder.is_dir():
             raise InputError(f"{images}: no such folder")
         source = _recognise(Path(data).expanduser())
@@ -94,18 +92,6 @@ def read_dataset(
     named = {x.name for x in labels if x.name and (x.kind == "object" or not listing.declared)}
     classes = list(dict.fromkeys([*listing.declared, *sorted(named)]))
     return Dataset(source.format, str(source.path), chosen or None, classes, samples, notes)
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Labels form no cycles, and searching millions of them for some takes a third of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _recognise(path: Path) -> Source:

@@ -17,7 +17,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from certify.data.dataset import Dataset
-from certify.data.drawing import save_picture
+from certify.data.drawing import save_image
 from certify.data.formats import AnyPath, read_dataset
 from certify.data.images import ImageFile
 from certify.errors import InputError
@@ -185,4 +185,4 @@ def _save_if_changed(pixels: Pixels, path: Path) -> None:
     # An unchanged image keeps its bytes, and so its evidence, even if the PNG encoder has changed.
     check_output(path, FileType.IMAGE)
     if not (FileType.IMAGE.matches(path) and np.array_equal(ImageFile.read(path).decode(), pixels)):
-        save_picture(pixels, path)
+        save_image(pixels, path)

@@ -15,7 +15,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.patheffects import withStroke
 from PIL import Image
 
-from certify.data.drawing import save_picture
+from certify.data.drawing import save_image
 from certify.errors import InputError
 from certify.evaluation.model import ObjectResult
 from certify.overwriting import FileType, check_output
@@ -97,7 +97,7 @@ def save_explanation(
     page.add_overview()
     for index, explained in enumerate(rows):
         page.add_row(explained, _FIRST_ROW + index * _ROW)
-    save_picture(page.rendered(), path)
+    save_image(page.rendered(), path)
     return [*notes, f"Picture: {path}"]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from certify import __version__
-from certify.data.drawing import BLUE, ORANGE, RED, Mark, draw, image_path, save_picture
+from certify.data.drawing import BLUE, ORANGE, RED, Mark, draw, image_path, save_image
 from certify.data.images import ImageFile, check_brightness, is_image, list_images, read_header
 from certify.defense.output import Defended
 from certify.deployment import DefendedDetector
@@ -130,7 +130,7 @@ class DetectionJob:
                     write_video(annotated, target, self.video.frame_rate)
                 else:
                     name = path.relative_to(self.root).as_posix()
-                    save_picture(annotate(name, ImageFile.read(path).decode()), target)
+                    save_image(annotate(name, ImageFile.read(path).decode()), target)
         finally:
             if results.images:
                 results.save(self.out, detector)

@@ -14,7 +14,7 @@ from certify.art.attacks.strokes import SEGMENTS, Strokes
 from certify.art.classifier import log_odds
 from certify.art.cnn import Cnn
 from certify.art.pixels import to_pixels
-from certify.data.drawing import save_picture
+from certify.data.drawing import save_image
 from certify.files import write_whole
 from certify.overwriting import STAMP
 from certify.progress import Stages, no_stages
@@ -58,7 +58,7 @@ class Drawing:
 
     def save(self, out: Path) -> None:
         """Save the drawing as the PNG file `out`, and next to it as SVG and animated GIF."""
-        save_picture(to_pixels(self.strokes.over(self.canvas)), out)
+        save_image(to_pixels(self.strokes.over(self.canvas)), out)
         write_whole(out.with_suffix(".svg"), self.strokes.to_svg(self.canvas))
         shown = self.history[::-1][:: len(self.history) // _FRAMES + 1][::-1]
         frames = (self.canvas, *(each.over(self.canvas) for each in shown))

@@ -27,7 +27,7 @@ def mimic(
     from certify.art.task import find_class
     from certify.cli.art.image_output import check_image_output, judge
     from certify.cli.progress import progress_bars
-    from certify.data.drawing import save_picture
+    from certify.data.drawing import save_image
 
     check_image_output(out, like, (".png",))
     network = with_gradients(load_model(model, device))
@@ -35,5 +35,5 @@ def mimic(
     original = read_image(like, network.description.side) if like else None
     with progress_bars() as bar:
         image = mimicry.mimic(network, label, original, closeness, steps, seed, bar("steps"))
-    save_picture(to_pixels(image), out)
+    save_image(to_pixels(image), out)
     judge(network, out, label)
