@@ -40,6 +40,7 @@ from certify.progress import Progress
 from certify.proof.certificate import CERTIFIED, NO_POSITION
 from certify.proof.certifier import Witnesses, find_witnesses
 from certify.proof.threat import LOCATIONS, patch_sizes
+from certify.review.rerun_views import Rects, needed_views, stand_ins
 from certify.runs.checked_detector import CheckedDetector
 from certify.runs.worker import load_pixels
 from detectors.boxes import Ints
@@ -77,9 +78,11 @@ def rerun_all(
     rerunner, items = _Rerunner(report, evidence, record, defended), iter(report.objects)
     images = zip(counted.samples, record.image_hashes, counted.per_image.tolist(), strict=True)
     held: list[HeldObject] = []
+    needed = iter(needed_views(report))
     for done, (sample, key, count) in enumerate(images, 1):
         truth = Truth.of(sample, counted.match)
-        held += rerunner.held_in(_Image(sample, key, truth, list(islice(items, count))))
+        views = [view for views in islice(needed, count) for view in views]
+        held += rerunner.held_in(_Image(sample, key, truth, list(islice(items, count)), views))
         progress(done, len(counted.samples))
 
     samples, verdicts = report.object_samples(), _coded(held)
@@ -118,6 +121,7 @@ class _Image:
     key: str
     truth: Truth
     items: list[ObjectResult]
+    needed: Rects  # the views that the report's claims rest on
 
 
 class _Rerunner:
@@ -137,17 +141,16 @@ class _Rerunner:
         self.views_run = 0
 
     def held_in(self, image: _Image) -> list[HeldObject]:
-        """Run the listed witnesses' views, and then more only while a certificate is missing."""
+        """Run the needed witnesses' views, and then more only while a certificate is missing."""
         items, sample = image.items, image.sample
-        if not any(item.witnesses or any(certificates(item)) for item in items):
+        if not image.needed and not any(any(certificates(item)) for item in items):
             return [_unchanged(item) for item in items]
         pixels = load_pixels(sample, image.key)
         views = views_for(self._detector, sample.width, sample.height, self._defense)
         with blaming(f"{self._detector.source} on {sample.path}"):
             guarded = self._guard_passes(pixels)
-            listed = [witness.view for item in items for witness in item.witnesses]
             every_view = np.arange(len(views))
-            rows = every_view if self._needs_every_view else _stand_ins(listed, views)
+            rows = every_view if self._needs_every_view else stand_ins(image.needed, views)
             seen = self._run(pixels, views.take(rows))
             held = self._judge(image, seen, guarded)
             for choose in (self._other_witnesses, self._for_the_guard):
@@ -163,7 +166,7 @@ class _Rerunner:
         if not (lost := [row for row, names in enumerate(losses) if names]):
             return np.empty(0, np.int64)
         pairs = self._witnesses(image, self._evidence.passes(self._pipeline, image.key).seen).pairs
-        return _stand_ins(pairs["view"][np.isin(pairs["object"], lost)].tolist(), views)
+        return stand_ins(pairs["view"][np.isin(pairs["object"], lost)].tolist(), views)
 
     def _for_the_guard(self, image: _Image, held: list[HeldObject], views: Views) -> Ints:
         """A combined certificate needs no alert on the clean image, which every view affects."""
@@ -215,19 +218,6 @@ class _Rerunner:
             )
             alone, combined = assessed.alone, assessed.combined if threat.suits_guard else verdicts
         return list(map(_held, image.items, verdicts, cover.largest_patches(), alone, combined))
-
-
-def _stand_ins(wanted: Sequence[Sequence[int]], made: Views) -> Ints:
-    """Return the rows of the wanted views. One that is not made is replaced by the nearest two.
-
-    Another export can have another grid, and a view that its defence never runs proves nothing.
-    """
-    rows: set[int] = set()
-    for rect in set(map(tuple, wanted)):
-        distances = np.abs(made.rects - rect).sum(axis=1)
-        nearest = np.argsort(distances, kind="stable")
-        rows.update(nearest[: 2 if distances.all() else 1].tolist())
-    return np.array(sorted(rows), np.int64)
 
 
 def _joined(first: ViewBoxes, second: ViewBoxes) -> ViewBoxes:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import certify
 from certify import DefendedDetector, InputError, ModelError
 from certify.evaluation.model import read_report
 from certify.proof.threat import LOCATIONS
+from certify.review.rerun_views import needed_views
 from detectors import load
 from detectors.protocol import Grid
 from tests.support import networks
@@ -31,6 +33,13 @@ class Faint(Blocks):
     def _detect(self, image):
         boxes, scores, labels = super()._detect(image)
         return boxes, [max(score - self.drop, 0) for score in scores], labels
+
+
+class Fitful(Blocks):
+    """It finds nothing in most views, so that objects lack witnesses on some sides."""
+
+    def _detect(self, image):
+        return ([], [], []) if zlib.crc32(image.tobytes()) % 6 else super()._detect(image)
 
 
 def verdicts(objects):
@@ -73,6 +82,13 @@ def test_what_holds_is_what_a_whole_run_proves_and_the_margins_foretell(patches,
     assert verdicts(held) == verdicts(whole.objects) != verdicts(report.objects)
     for item, now in zip(report.objects, held, strict=True):
         assert all(bool(now[at]) == ((item.margin[at] or 0) > drop) for at in LOCATIONS)
+
+
+@pytest.mark.parametrize("patch", ["3px", "1%", "4x60px", "20%object"])
+def test_leaving_out_needless_witnesses_loses_nothing(patch, scenes, tmp_path):
+    report = certify.run(Fitful(), scenes, patch=patch, out=tmp_path)
+    assert sum(map(len, needed_views(report))) < sum(len(i.witnesses) for i in report.objects)
+    assert certify.verify(tmp_path, rerun="all", model=Fitful()).rerun.applied_to(report) == report
 
 
 def test_a_better_model_adds_no_certificate(scenes, tmp_path):
