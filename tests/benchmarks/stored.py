@@ -1,9 +1,14 @@
-"""Time and memory of everything after the network, on many copies of a real run's evidence."""
+"""Time and memory of everything after the network, on many copies of a real run's evidence.
+
+python -m tests.benchmarks.stored RUN
+"""
 
 import dataclasses
 import io
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
@@ -128,10 +133,8 @@ def time_labels(folder, count):
     measure(f"data, {count} YOLO images", "data", folder)
 
 
-def time_all(model, data, scratch):
-    run, policy = scratch / "run", scratch / "policy.yaml"
-    policy.write_text("min_certified: {far: 0.2}")
-    measure("run, all images", "run", model, data, "--out", run)
+def time_stored(run, scratch):
+    (policy := scratch / "policy.yaml").write_text("min_certified: {far: 0.2}")
     time_certifier(run)
     measure("--help", "--help")
     for count in (100, 500, 5000):
@@ -144,4 +147,14 @@ def time_all(model, data, scratch):
     crowd(run, scratch / "crowd")
     for command in ("report", "verify"):
         measure(f"{command}, 5000 objects in one image", command, scratch / "crowd")
+
+
+def time_all(model, data, scratch):
+    measure("run, all images", "run", model, data, "--out", run := scratch / "run")
+    time_stored(run, scratch)
     time_labels(scratch, 100_000)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        time_stored(Path(sys.argv[1]), Path(folder))
