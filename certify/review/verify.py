@@ -32,8 +32,8 @@ from certify.garbage import collector_paused
 from certify.progress import Progress, unwatched
 from certify.review.audit import departures
 from certify.review.certificates import BoxesByView, CertificateCheck
-from certify.review.pages import page_faults
 from certify.review.rerun_files import clear_rerun, save_rerun
+from certify.review.second_process import start_checks
 from certify.runs.reload import reload_detector, reload_guard, reload_rescorer, with_images_in
 from certify.runs.worker import load_pixels
 from detectors.errors import blaming
@@ -137,8 +137,7 @@ def verify(
                 return VerifyResult([str(error)])
             record = evidence.record()
             verifier = _Verifier(report, evidence, record)
-            faults = list(islice(verifier.faults(), MAX_FAULTS))
-            faults = faults or list(islice(page_faults(folder, report), MAX_FAULTS))
+            faults = verifier.faults()
         faults += filter(None, [broken_warning(folder, report)])
         witnesses = sum(len(item.witnesses) for item in report.objects)
         result = VerifyResult(
@@ -187,22 +186,23 @@ def _deployed(
 
 
 class _Verifier:
-    """Each check yields one line for each fault that it finds."""
+    """Each check gives one line for each fault that it finds."""
 
     def __init__(self, report: Report, evidence: Evidence, record: RunRecord) -> None:
         self._report, self._evidence, self._record = report, evidence, record
         self._certificates = CertificateCheck(report, evidence, record)
 
-    def faults(self) -> Iterator[str]:
+    def faults(self) -> list[str]:
+        folder, objects = self._evidence.path.parent, len(self._report.objects)
+        pending = start_checks(folder, objects, MAX_FAULTS)
         try:
             # Labels, intervals, clean figures and provenance must be what the evidence gives too.
-            rest = departures(self._report, self._evidence, self._record)
+            rest = list(departures(self._report, self._evidence, self._record))
         except InputError as error:
-            yield str(error)
-            return
-        yield from self._certificates.faults()
-        yield from self._report.miscounts()
-        yield from rest
+            return [str(error)]
+        finally:
+            (found,) = pending
+        return [*found.certificates, *rest][:MAX_FAULTS] or found.pages
 
     def rerun_faults(
         self,

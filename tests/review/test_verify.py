@@ -7,6 +7,7 @@ import certify
 from certify.config import load_config
 from certify.evidence.store import open_evidence
 from certify.proof import certificate
+from certify.review import certificates, second_process
 from tests.support.scenes import edit_json
 from tests.support.shared import ROOT
 
@@ -72,6 +73,13 @@ def test_a_fault_in_the_certifier_is_caught(cli, finished, monkeypatch):
     )
     certify.rederive(finished)
     assert cli("verify", finished).code == 1
+
+
+def test_a_large_run_is_checked_in_another_process(finished, monkeypatch):
+    monkeypatch.setattr(second_process, "_OBJECTS_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(certificates.CertificateCheck, "faults", None)  # only in this process
+    edit_json(finished / "report.json", flip(2, "far"))
+    assert "but its witnesses give False" in certify.verify(finished).faults[0]
 
 
 def test_rerun_notices_a_model_that_no_longer_agrees(cli, scenes, tmp_path, monkeypatch):
