@@ -42,6 +42,8 @@ def absorb(
     Returns:
         The output, which starts with the fixed boxes, and the rows of `weak` that are in it.
     """
+    if not len(loose):
+        return fixed, np.empty(0, np.int64)
     output = _Output(fixed, kinds(fixed.labels), len(loose), fixed_may_grow)
     loose = loose.take(np.argsort(-area(loose.boxes), kind="stable"))
     weak_kinds, promoted = kinds(weak.labels), []

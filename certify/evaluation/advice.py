@@ -1,18 +1,23 @@
 """What other admission thresholds would give, on a sample of the images."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
 from certify.config import Config
-from certify.evaluation.assessment import Assessment
+from certify.defense.admission import admit
+from certify.defense.kinds import Kinds
+from certify.defense.output import output_of
 from certify.evaluation.counting import Counted
+from certify.evaluation.matching import Truth, match_boxes
 from certify.evaluation.model import ThresholdTrial
-from certify.evaluation.rates import recalls
+from certify.evaluation.rates import recalls, share
 from certify.evidence.record import RunRecord
 from certify.evidence.store import Evidence
+from certify.proof.certifier import Witnesses, find_witnesses
 from certify.proof.threat import patch_sizes
+from detectors.detections import Detections
 
 TRIAL_IMAGES = 100
 _SHIFTS = (0.1, 0, -0.1, -0.2)
@@ -29,10 +34,16 @@ def try_thresholds(
     rows = in_scope[:: math.ceil(len(in_scope) / TRIAL_IMAGES)]
     if defense.views == "none" or not counted.per_image[rows].any():
         return []
-    hashes = [record.image_hashes[row] for row in rows]
-    record = record.model_copy(update={"image_hashes": hashes, "guard": None})
-    samples = [counted.samples[row] for row in rows]
-    counted = replace(counted, samples=samples, image_in_scope=counted.image_in_scope[rows])
+    passes = [evidence.passes(record.pipeline, record.image_hashes[row]) for row in rows]
+    truths = [Truth.of(counted.samples[row], counted.match) for row in rows]
+    kinds, scored = Kinds(defense, record.names), np.array(counted.match.scored_labels)
+
+    def precision(outputs: Sequence[Detections]) -> float | None:
+        counts = match_boxes(outputs, truths, scored).counts(len(truths))
+        true, false = (int(part.sum()) for part in counts)
+        return share(true, true + false)
+
+    plain = precision([image.whole.above(defense.base_threshold) for image in passes])
     trials = []
     for shift in _SHIFTS:
         inner, edge = (
@@ -41,16 +52,22 @@ def try_thresholds(
         if min(inner, edge) < record.floors.view or max(inner, edge) > 1:
             continue
         moved = defense.model_copy(update={"inner_threshold": inner, "edge_threshold": edge})
-        found = Assessment(evidence, record, config.model_copy(update={"defense": moved}), counted)
-        cover = found.cover
+        outputs, found = [], []
+        for image, truth in zip(passes, truths, strict=True):
+            admitted = admit(image.seen, moved, kinds)
+            outputs.append(output_of(image.whole, admitted, moved, kinds))
+            found.append(
+                find_witnesses(admitted, truth.object_boxes, truth.object_labels, moved, kinds)
+            )
+        cover = Witnesses.join(found).against(config.threat).cover(config.threat.patches)
         patch_wh = patch_sizes(config.threat.shape, cover.image_wh, cover.objects)
         trials.append(
             ThresholdTrial(
                 inner_threshold=inner,
                 edge_threshold=edge,
                 images=len(rows),
-                plain_precision=found.plain.precision,
-                defended_precision=found.defended.precision,
+                plain_precision=plain,
+                defended_precision=precision(outputs),
                 recall=recalls(cover.verdicts(patch_wh)),
             )
         )

@@ -40,7 +40,10 @@ def rate(verdicts: Ints, samples: Ints) -> Certified:
 
 def rates(verdicts: Ints, samples: Ints) -> ByLocation[Certified]:
     """Return the `rate` at each location."""
-    return ByLocation[Certified].of(rate(column, samples) for column in verdicts.T)
+    # The verdicts for `over` and `anywhere` are often the same, and an interval takes time.
+    distinct = {column.tobytes(): column for column in verdicts.T}
+    found = {key: rate(column, samples) for key, column in distinct.items()}
+    return ByLocation[Certified].of(found[column.tobytes()] for column in verdicts.T)
 
 
 def rates_by(
