@@ -13,7 +13,7 @@ from certify.evaluation.model import Box, ImageResult, ObjectResult, Report
 from certify.proof.certificate import unwitnessed_positions
 from certify.runs.worker import load_pixels
 
-CARDS_A_GROUP = 6
+CARDS_PER_GROUP = 6
 _THUMBNAIL = (480, 480)
 
 
@@ -61,10 +61,10 @@ def _varied(items: list[ObjectResult]) -> list[ObjectResult]:
     kinds: dict[object, list[ObjectResult]] = {}
     for item in items:
         kinds.setdefault((item.close, item.found_clean, bool(item.witnesses)), []).append(item)
-    spaced = [kind[:: max(1, len(kind) // (2 * CARDS_A_GROUP))] for kind in kinds.values()]
+    spaced = [kind[:: max(1, len(kind) // (2 * CARDS_PER_GROUP))] for kind in kinds.values()]
     turns = [item for turn in zip_longest(*spaced) for item in turn if item]
     one_per_image = list({item.image: item for item in turns}.values())
-    return (one_per_image if len(one_per_image) >= CARDS_A_GROUP else turns)[:CARDS_A_GROUP]
+    return (one_per_image if len(one_per_image) >= CARDS_PER_GROUP else turns)[:CARDS_PER_GROUP]
 
 
 def make_card(

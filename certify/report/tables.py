@@ -82,7 +82,7 @@ def track_tables(report: Report) -> list[Table]:
     }
     note = (
         "The patch may move and change in every frame. Only frames in which the object is counted "
-        "are included. A shorter track needs one certified frame."
+        "are included. A track with fewer frames than the row names needs one certified frame."
     )
     table = certified_by("Tracks", "certified in at least", rates, note)
     gaps = [Figure(text.counted(tracks.longest_gap[at], "frame")) for at in LOCATIONS]
@@ -99,7 +99,8 @@ def advice_tables(report: Report) -> list[Table]:
             "certified recall",
             advice.floors,
             _largest_patch,
-            "Each cell gives the side in pixels, and the patch as a share of the image.",
+            "A floor is the lowest certified recall that you accept. Each cell gives the side of "
+            "the patch in pixels, and its share of the image.",
         ),
         _by_location(
             f"The least object height at which a floor would be met, {text.threat(report)}",
@@ -112,8 +113,10 @@ def advice_tables(report: Report) -> list[Table]:
     ]
     if trials := advice.thresholds:
         note = (
-            f"Measured on {text.counted(trials[0].images, 'image')}. Precision is compared with "
-            "the undefended detector. The tune command searches this trade-off in full."
+            f"Measured on {text.counted(trials[0].images, 'image')}. The inner threshold is for "
+            "boxes that are clear of their view's cut, and the edge threshold is for the others. "
+            "Precision is compared with the undefended detector. The tune command searches this "
+            "trade-off in full."
         )
         rows = [_threshold_row(trial, report) for trial in trials]
         headers = ("inner, edge", "precision", *LOCATIONS)
