@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from certify.review.gate import GateResult, gate
     from certify.review.vectors import write_vectors
     from certify.review.verify import VerifyResult, verify
+    from certify.runs.doctor import DoctorResult, doctor
     from certify.training.tuning.search import Tuned
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Comparison",
     "DefendedDetector",
     "DefendedMaiteModel",
+    "DoctorResult",
     "GateResult",
     "InputError",
     "ModelError",
@@ -31,6 +33,7 @@ __all__ = [
     "VerifyResult",
     "attack",
     "compare",
+    "doctor",
     "gate",
     "rederive",
     "run",
@@ -46,6 +49,7 @@ _HOMES = {
     "Comparison": "certify.review.comparison",
     "DefendedDetector": "certify.deployment",
     "DefendedMaiteModel": "certify.maite_model",
+    "DoctorResult": "certify.runs.doctor",
     "GateResult": "certify.review.gate",
     "InputError": "certify.errors",
     "ModelError": "certify.errors",
@@ -54,6 +58,7 @@ _HOMES = {
     "VerifyResult": "certify.review.verify",
     "attack": "certify.attacks.campaign",
     "compare": "certify.review.compare",
+    "doctor": "certify.runs.doctor",
     "gate": "certify.review.gate",
     "rederive": "certify.api",
     "run": "certify.api",

@@ -243,7 +243,7 @@ def tune(
     settings = with_pixel_format(settings, model, data)
     check_patch_fits(settings, selection.dataset)
     detector = as_detector(model, precision, device, settings.detector)
-    worker = Worker(detector, rescorer=as_rescorer(rescorer, device))
+    worker = Worker(detector, rescorer=as_rescorer(rescorer, device), model=model)
     trials = view_choices(settings.settled(detector.view_depth), lines, selection.dataset)
     plans = [plan(worker.setup, selection, trial) for trial in trials]
     with holding(folder), open_evidence(folder, create=True) as store:

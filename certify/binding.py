@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pydantic import Field
 
 from certify.settings import Settings
-from detectors.protocol import Identity
+from detectors.protocol import Identity, is_cpu
 
 _FACTORY_FILES_KEY = "factory's files"
 
@@ -58,7 +58,7 @@ class Binding(Settings):
     @property
     def on_cpu(self) -> bool:
         """Whether the detector is known to run on a CPU."""
-        return self.runtime == "openvino" or self.device.startswith("CPU (")
+        return is_cpu(self.runtime, self.device)
 
     def mismatches(self, given: "Binding") -> Iterator[str]:
         """Yield each way in which the `given` networks are not these ones, in words."""

@@ -163,6 +163,11 @@ class PlainDetector(Protocol):
         """Return `(boxes_xyxy, scores, labels)` for each image, in its own pixel coordinates."""
 
 
+def is_cpu(runtime: str, device: str) -> bool:
+    """Whether the `runtime` and the `device` of an identity are known to mean a CPU."""
+    return runtime == "openvino" or device.startswith("CPU (")
+
+
 def versions(*distributions: str) -> dict[str, str]:
     """Return the installed version of each named distribution."""
     return {name: version(name) for name in distributions}

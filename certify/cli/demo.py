@@ -14,6 +14,7 @@ def demo(
     ] = "hf:facebook/detr-resnet-50",
     lines: Annotated[int, Option(min=1, max=200, help="The number of cut lines per axis.")] = 4,
     precision: options.Precision = "fp32",
+    device: options.Device = None,
     out: Annotated[Path, Option(help="The folder for the evidence and reports.")] = Path(
         "reports/demo"
     ),
@@ -30,7 +31,7 @@ def demo(
         "certifies more objects. The two images are model-labelled: their labels are the model's "
         f"own boxes with a score above {LABEL_SCORE}, so the results are probably too optimistic."
     )
-    detector = load(model, precision)
+    detector = load(model, precision, device)
     labels = label_images(detector, out / "photos")
     with progress_bars() as bar:
         result = api.run(

@@ -14,6 +14,7 @@ from certify.cli import (
     data,
     demo,
     detect,
+    doctor,
     explain,
     gate,
     guard,
@@ -46,6 +47,7 @@ for command in (
     detect.detect,
     attack.attack,
     vectors.vectors,
+    doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(rescorer.app, name="rescorer")

@@ -17,6 +17,11 @@ LABEL_SCORE = 0.8
 _IMAGES = ("bus.jpg", "zidane.jpg")
 
 
+def sample_image(name: str) -> Path:
+    """Return the path of a sample image, without importing Ultralytics."""
+    return Path(str(distribution("ultralytics").locate_file(f"ultralytics/assets/{name}")))
+
+
 def label_images(detector: Detector, folder: Path) -> Path:
     """Copy the images to `folder` and label them with the detector's own confident boxes.
 
@@ -27,9 +32,7 @@ def label_images(detector: Detector, folder: Path) -> Path:
     check_output(path, FileType.DEMO_LABELS)
     images, annotations = [], []
     for name in _IMAGES:
-        file = ImageFile.read(
-            Path(str(distribution("ultralytics").locate_file(f"ultralytics/assets/{name}")))
-        )
+        file = ImageFile.read(sample_image(name))
         copy = folder / name
         if not copy.is_file() or copy.read_bytes() != file.content:
             check_output(copy, FileType.IMAGE)

@@ -90,7 +90,7 @@ def open_runner(
     """Load the networks in this process, or on the Ray cluster at the address `ray`."""
     if ray is None:
         helpers = as_guard(guard, config.defense, device), as_rescorer(rescorer, device)
-        yield Worker(as_detector(model, precision, device, config.detector), *helpers)
+        yield Worker(as_detector(model, precision, device, config.detector), *helpers, model=model)
         return
     if not (
         isinstance(model, str | os.PathLike)

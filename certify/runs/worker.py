@@ -18,16 +18,16 @@ from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes
 from certify.errors import InputError, ModelError
 from certify.runs.checked_detector import CheckedDetector
+from certify.runs.device_checks import ROUNDING, check_device, cpu_reference, on_accelerator
 from detectors.boxes import Ints, area
 from detectors.errors import blaming
+from detectors.loading import Model
 from detectors.protocol import Detector, Identity, Pixels
 from detectors.settings import DetectorSettings
 
 if TYPE_CHECKING:
     from certify.defense.guard.guard import Guard
     from certify.defense.rescorer.rescorer import Rescorer
-
-_ROUNDING = 1e-3  # how much results on a GPU may differ between two calls
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,27 @@ class Runner(Protocol):
 
 
 class Worker:
-    """Runs jobs in this process."""
+    """Runs jobs in this process. A device other than the CPU is checked on the first image.
+
+    Args:
+        detector: The loaded detector.
+        guard: The objectness guard, if there is one.
+        rescorer: The rescorer, if there is one.
+        model: What the detector was loaded from. With it, the check includes a comparison with
+            the CPU.
+    """
 
     def __init__(
-        self, detector: Detector, guard: "Guard | None" = None, rescorer: "Rescorer | None" = None
+        self,
+        detector: Detector,
+        guard: "Guard | None" = None,
+        rescorer: "Rescorer | None" = None,
+        model: Model | None = None,
     ) -> None:
+        self._unchecked = on_accelerator(detector)
+        self._reference = (
+            cpu_reference(model, detector) if self._unchecked and model is not None else None
+        )
         self._rescoring = Rescoring(rescorer, detector.names) if rescorer else None
         self._detector, self._guard = CheckedDetector(detector), guard
         self._recheck_every_view = detector.recheck_every_view
@@ -106,9 +122,11 @@ class Worker:
         """Run one job."""
         pixels, passes = _decode(job.file, job.sample, job.key), None
         if job.wants_passes:
+            if self._unchecked:
+                self._check_device(pixels, job)
             with blaming(f"{self.setup.source} on {job.sample.path}"):
                 passes = job.to_rescore or run_passes(self._detector, pixels, job.defense)
-            if job.check_repeats and not self._reproduces(pixels, passes, job.defense, _ROUNDING):
+            if job.check_repeats and not self._reproduces(pixels, passes, job.defense, ROUNDING):
                 raise ModelError(
                     f"{self.setup.source}: it gives other boxes for the same image a second time. "
                     "A detector with dropout or internal state cannot be certified"
@@ -123,8 +141,22 @@ class Worker:
     def agrees(self, job: Job, passes: Passes) -> bool:
         """Whether this worker gives the same passes as another one, apart from rounding."""
         return self._reproduces(
-            _decode(job.file, job.sample, job.key), passes, job.defense, _ROUNDING
+            _decode(job.file, job.sample, job.key), passes, job.defense, ROUNDING
         )
+
+    def _check_device(self, image: Pixels, job: Job) -> None:
+        """Raise `ModelError` if a check fails. Without enough boxes, the next image is used too."""
+        with blaming(f"{self.setup.source} on {job.sample.path}"):
+            result = check_device(self._detector, self._reference, image, job.defense)
+        if result.failed:
+            faults = "; ".join(f'"{check.name}" ({check.detail})' for check in result.failed)
+            raise ModelError(
+                f"{self.setup.source} on {job.sample.path}: the device "
+                f"{self.setup.identity.device} failed the check {faults}. Give --device cpu. "
+                "`certify doctor MODEL --image IMAGE` repeats the checks"
+            )
+        if result.enough_boxes:
+            self._unchecked, self._reference = False, None
 
     def _reproduces(
         self, image: Pixels, stored: Passes, defense: Defense, tolerance: float = 0

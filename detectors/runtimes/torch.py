@@ -18,13 +18,15 @@ from detectors.runtimes import Context, Outputs, Result, Runtime
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _PIXELS_PER_BATCH = 32 * 640 * 640
+_USE_CPU = "Give --device cpu, or check that the PyTorch build supports the card and its driver"
 
 
 def choose_device(name: str | None) -> torch.device:
     """Return the device for `cpu`, `cuda`, `cuda:N` or `N`. None means CUDA if it is available.
 
     Raises:
-        ModelError: If the name has another form, or this machine has no such device.
+        ModelError: If the name has another form, this machine has no such device, or this build of
+            PyTorch cannot use it.
     """
     chosen = (
         str(name).lower() if name is not None else "cuda" if torch.cuda.is_available() else "cpu"
@@ -32,9 +34,29 @@ def choose_device(name: str | None) -> torch.device:
     if not re.fullmatch(r"cpu|cuda|(cuda:)?\d{1,2}", chosen):
         raise ModelError(f"the device must be cpu, cuda, cuda:N or N, not {name!r}")
     device = torch.device("cuda", int(chosen)) if chosen.isdigit() else torch.device(chosen)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ModelError(f"this machine has no CUDA device {name!r}")
+    if device.type == "cuda":
+        if (device.index or 0) >= torch.cuda.device_count():
+            raise ModelError(
+                f"PyTorch {torch.__version__} finds no CUDA device {name!r}. {_USE_CPU}"
+            )
+        try:
+            _try_kernels(device)
+        except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+            cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
+            raise ModelError(
+                f"PyTorch {torch.__version__} cannot use the device {device} ({cause}). {_USE_CPU}"
+            ) from error
     return device
+
+
+def _try_kernels(device: torch.device) -> None:
+    """Use PyTorch's own kernels, cuDNN and cuBLAS, and wait for the result.
+
+    A card that the build has no kernels for counts as available. PyTorch only warns about it, and
+    fails at the first kernel. A driver that is too old fails at the first use of the device.
+    """
+    ones = torch.ones(1, 1, 4, 4, device=device)
+    (torch.conv2d(ones, ones, padding=1)[0, 0] @ torch.ones(3, 3, device=device)).cpu()
 
 
 def find_device(recorded: str) -> str | None:

@@ -53,9 +53,38 @@ def test_the_thread_count_is_recorded_and_kept(family, rcnn, tmp_path):
 
 def test_a_number_names_a_cuda_device(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("detectors.runtimes.torch._try_kernels", lambda device: None)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: f"card {device.index}")
     assert choose_device("0") == choose_device("cuda:0") == torch.device("cuda:0")
     assert [find_device(name) for name in ("card 1", "CPU (AVX2)", "x")] == ["cuda:1", "cpu", None]
     for name, cause in [("2", "no CUDA device"), ("0,1", "must be"), ("mps", "must be")]:
         with pytest.raises(ModelError, match=cause):
             choose_device(name)
+
+
+@pytest.mark.parametrize("device", [None, "cuda", "0"])
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.AcceleratorError("CUDA error: no kernel image is available\nCompile with"),
+        RuntimeError("The NVIDIA driver on your system is too old"),
+        torch.cuda.DeferredCudaCallError("CUDA call failed lazily at initialization"),
+    ],
+)
+def test_an_unusable_card_names_the_cpu(device, error, monkeypatch):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", fail)
+    with pytest.raises(ModelError, match=f"{str(error)[:20]}.*--device cpu"):
+        choose_device(device)
+    assert choose_device("cpu") == CPU
+
+
+def test_a_card_that_computes_is_accepted(monkeypatch):
+    ones, devices = torch.ones, []
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", lambda *size, device: devices.append(device) or ones(size))
+    assert {choose_device("cuda")} == set(devices) == {torch.device("cuda")}

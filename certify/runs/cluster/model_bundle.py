@@ -63,9 +63,8 @@ class ModelBundle:
         with contextlib.chdir(here(self.working_folder)):
             # A factory picks its own device. For it, --device only selects the kind of worker.
             device = None if self.model.name.kind is Kind.FACTORY else options.device
-            detector = as_detector(
-                self.model.spec(here), options.precision, device, options.settings
-            )
+            model = self.model.spec(here)
+            detector = as_detector(model, options.precision, device, options.settings)
             guard = as_guard(here(self.guard), Defense(), options.device) if self.guard else None
             rescorer = as_rescorer(here(self.rescorer), options.device) if self.rescorer else None
         detector.source = self.source
@@ -73,4 +72,4 @@ class ModelBundle:
             guard.identity = guard.identity.model_copy(update={"source": str(self.guard)})
         if rescorer:
             rescorer.identity = rescorer.identity.model_copy(update={"source": str(self.rescorer)})
-        return Worker(detector, guard, rescorer)
+        return Worker(detector, guard, rescorer, model)
