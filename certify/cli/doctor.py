@@ -14,7 +14,7 @@ def doctor(
     model: Annotated[
         str | None,
         Argument(
-            metavar="[MODEL]",
+            metavar="MODEL",
             help="The detector, given as for `certify run`. Default: a built-in test network.",
         ),
     ] = None,
