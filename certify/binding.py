@@ -1,6 +1,8 @@
 """The `certified_with` section of a certified config: what its certificates are about."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import Field
 
@@ -16,6 +18,8 @@ class Binding(Settings):
     Attributes:
         weights: The detector's weights. None for a Python object that has nothing to hash.
         factory_files: The other files that a factory reads.
+        fully_hashed: False if the detector has code or weights that those hashes do not cover.
+        class_names: The detector's class names, in order. A report of format 1 lacks this hash.
         preprocessing: The detector's input size and other settings.
         precision: The number format in which the detector computes.
         guard: The guard, if there is one.
@@ -27,6 +31,8 @@ class Binding(Settings):
 
     weights: str | None
     factory_files: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    fully_hashed: bool
+    class_names: str | None
     preprocessing: str
     precision: str
     guard: str | None
@@ -36,11 +42,19 @@ class Binding(Settings):
     device: str
 
     @staticmethod
-    def of(identity: Identity, guard: str | None, rescorer: str | None, config: str) -> "Binding":
+    def of(
+        identity: Identity,
+        names: Sequence[str],
+        guard: str | None,
+        rescorer: str | None,
+        config: str,
+    ) -> "Binding":
         """Describe a deployment, given its detector's identity and the other parts' hashes."""
         return Binding(
             weights=identity.weights or None,
             factory_files=factory_files(identity.libraries),
+            fully_hashed=identity.complete,
+            class_names=names_hash(names),
             preprocessing=identity.preprocessing,
             precision=identity.precision,
             guard=guard,
@@ -66,6 +80,10 @@ class Binding(Settings):
             yield "the weights differ"
         elif given.factory_files != self.factory_files:
             yield "a file that the factory reads differs"
+        elif given.fully_hashed != self.fully_hashed:
+            yield "only one of them has custom layers or hooks"
+        if given.class_names != self.class_names:
+            yield "the class names differ"
         if given.preprocessing != self.preprocessing:
             yield f"its settings are '{given.preprocessing}', not '{self.preprocessing}'"
         if given.precision != self.precision:
@@ -80,6 +98,11 @@ class Binding(Settings):
                 yield f"it was certified without a {part}"
             elif found != wanted:
                 yield f"the {part} differs"
+
+
+def names_hash(names: Sequence[str]) -> str:
+    """Return the SHA-256 of a detector's class names."""
+    return hashlib.sha256(json.dumps(list(names)).encode()).hexdigest()
 
 
 def factory_files(versions: Mapping[str, str]) -> str | None:

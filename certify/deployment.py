@@ -16,7 +16,7 @@ from certify.defense.passes import Passes, run_passes
 from certify.defense.rescorer.rescoring import Rescoring
 from certify.defense.settings import Defense
 from certify.errors import InputError, ModelError
-from certify.evaluation.model import CONFIG_FILE
+from certify.evaluation.model import CONFIG_FILE, read_report
 from certify.evidence.origins import (
     original_model,
     original_path,
@@ -80,7 +80,7 @@ class DefendedDetector:
             raise InputError(
                 "the config was edited after it was certified. Certify the new settings with "
                 "`certify report RUN --config`. To run them without a certificate, delete the "
-                "config's section certified_with"
+                "section certified_with in a copy of the file"
             )
         self.guard, loaded = (
             as_guard(guard, settings.defense, device),
@@ -90,7 +90,7 @@ class DefendedDetector:
         self.config = settings.settled(self.detector.view_depth)
         self.defense, self.names = self.config.defense, self.detector.names
         helpers = self.guard.identity if self.guard else None, loaded.identity if loaded else None
-        self.binding = binding_of(self.detector.identity, *helpers, self.config)
+        self.binding = binding_of(self.detector.identity, self.names, *helpers, self.config)
         if certified:
             _check_binding(certified, self.binding, self.detector.source)
         settings.check_rescorer(loaded is not None)
@@ -127,7 +127,8 @@ class DefendedDetector:
         if not (path := folder / CONFIG_FILE).is_file():
             raise InputError(f"{path}: no such file; give a folder that `certify run` wrote")
         config = load_config(path)
-        certified = config.certified_with or _record_of(folder).binding(config)  # format 1 has none
+        # A file of format 1 has no binding, so the report says what was certified.
+        certified = config.certified_with or _record_of(folder).binding(read_report(folder).config)
         config = config.bound_to(certified)
         if device is None and certified.on_cpu:
             device = "cpu"

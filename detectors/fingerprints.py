@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 _LIBRARIES = ("torch", "torchvision", "ultralytics")
+_WRAPPING = (*_LIBRARIES, "contextlib", "typing_extensions", "warnings")
 _DATA = (int, float, str, bytes, range, PurePath, np.ndarray, np.generic, torch.Tensor)
 # PyTorch's own bookkeeping, and what only training reads.
 _NEVER_READ = {*vars(torch.nn.Module()), "momentum"}
@@ -70,6 +71,12 @@ def _is_data_or_library(value: Any) -> bool:
 
 
 def _in_library(code: Any) -> bool:
+    if isfunction(function := getattr(code, "__func__", code)):
+        # `functools.wraps` copies `__module__` to a user's wrapper, but not the function's globals.
+        if function.__globals__.get("__name__", "").partition(".")[0] not in _WRAPPING:
+            return False
+        if hasattr(function, "__wrapped__"):
+            return _in_library(function.__wrapped__)
     return (getattr(code, "__module__", None) or "").partition(".")[0] in _LIBRARIES
 
 
@@ -83,6 +90,12 @@ def _plain(value: Any) -> Any:
         return sorted((str(key), _plain(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if type(value).__module__.startswith("torchvision."):  # helpers such as the box coder
+    if isinstance(value, bytes | range | PurePath):
+        return repr(value)
+    if isinstance(value, set):
+        return sorted(repr(_plain(item)) for item in value)
+    if isinstance(value, partial):
+        return _plain([value.func, value.args, value.keywords])
+    if _in_library(type(value)):  # helpers such as the box coder
         return _plain(getattr(value, "__dict__", None))
     return getattr(value, "__qualname__", type(value).__name__)

@@ -159,3 +159,36 @@ def test_detect_records_what_it_ran(project, cli):
     elsewhere = certified.certified_with.model_copy(update={"device": "a GPU"})
     Path("moved.yaml").write_text(certified.bound_to(elsewhere).to_yaml())
     assert "on a GPU, but this is" in detect("--config", "moved.yaml")[0]
+
+
+def test_other_class_names_or_an_added_hook_are_refused(scenes, tmp_path):
+    model = networks.seeded_torchvision(networks.SMALL_RCNN, min_size=64, max_size=96)
+    model.names = ["background", "red", "green", "blue"]
+    certify.run(model, scenes, limit=1, config={"defense": {"lines": 1}}, out=tmp_path / "run")
+    DefendedDetector.from_run(tmp_path / "run", model=model)
+    model.names.reverse()
+    with pytest.raises(ModelError, match="class names differ"):
+        DefendedDetector.from_run(tmp_path / "run", model=model)
+    model.names.reverse()
+    model.backbone.register_forward_hook(lambda *_: None)
+    with pytest.raises(ModelError, match="custom layers or hooks"):
+        DefendedDetector.from_run(tmp_path / "run", model=model)
+
+
+def test_from_run_refuses_an_edited_config_without_its_binding(project):
+    config = yaml.safe_load(Path("run/certified.yaml").read_text())
+    del config["certified_with"]
+    config["defense"]["edge_threshold"] = 0.99
+    Path("run/certified.yaml").write_text(yaml.safe_dump(config))
+    with pytest.raises(InputError, match="edited after it was certified"):
+        DefendedDetector.from_run("run")
+
+
+def test_the_gate_takes_only_the_export_that_was_rerun(yolo, tmp_path):
+    run = shutil.copytree(yolo / "run", tmp_path / "run")
+    other = networks.tiny_yolo(tmp_path / "other.pt", two_heads=True)
+    certify.verify(run, rerun="all", model=other)
+    policy = {"min_certified": {"far": 0}, "require_rerun": True}
+    assert certify.gate(run, policy, model=other)
+    with pytest.raises(InputError, match="the rerun is not of this model"):
+        certify.gate(run, policy, model=yolo / "best.pt")

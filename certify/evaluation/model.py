@@ -273,6 +273,7 @@ class Hashes(Part):
     config: str
     evidence: str
     attributes: str | None = None
+    class_names: str | None = None
 
 
 class RescorerUsed(Part):

@@ -2,7 +2,7 @@
 
 from itertools import zip_longest
 
-from certify.binding import Binding, factory_files
+from certify.binding import Binding, factory_files, names_hash
 from certify.config import Config
 from certify.data.dataset import Sample
 from certify.data.scope import ObjectTable
@@ -91,6 +91,7 @@ def describe_origin(record: RunRecord, config: Config, evidence_hash: str) -> mo
             config=config_hash(config),
             evidence=evidence_hash,
             attributes=digest(list(map(_attributes, record.dataset.samples))),
+            class_names=names_hash(record.names),
         ),
         rescorer=rescorer,
         date=str(record.finished_at),
@@ -103,6 +104,8 @@ def certified_binding(report: model.Report) -> Binding:
     return Binding(
         weights=origin.hashes.weights or None,
         factory_files=factory_files(origin.versions),
+        fully_hashed=origin.weights_fully_hashed,
+        class_names=origin.hashes.class_names,
         preprocessing=origin.preprocessing,
         precision=origin.precision,
         guard=report.guard.sha256 if report.guard else None,

@@ -93,7 +93,7 @@ class RunRecord(BaseModel):
 
     def binding(self, config: Config) -> Binding:
         """Return the deployment that this run certifies under a config."""
-        return binding_of(self.identity, self.guard, self.rescorer, config)
+        return binding_of(self.identity, self.names, self.guard, self.rescorer, config)
 
     def check_answers(self, config: Config) -> None:
         """Raise `InputError` if the config needs boxes that the evidence does not hold."""
@@ -125,13 +125,14 @@ class RunRecord(BaseModel):
 
 def binding_of(
     detector: Identity,
+    names: Sequence[str],
     guard: GuardIdentity | None,
     rescorer: RescorerIdentity | None,
     config: Config,
 ) -> Binding:
     """Describe a deployment by the hashes of its parts."""
     hashes = guard.sha256 if guard else None, rescorer.sha256 if rescorer else None
-    return Binding.of(detector, *hashes, config_hash(config))
+    return Binding.of(detector, names, *hashes, config_hash(config))
 
 
 def pipeline_key(identity: Identity, names: list[str], defense: Defense) -> str:

@@ -83,7 +83,6 @@ class Case:
         return {at: False if exposes(at) else self.reaches(every, at) or None for at in self._rings}
 
     def masking_verdicts(self, views: Sequence[Rect]) -> dict[str, bool | None]:
-        """The verdict for each location, given the views of the object's witnesses."""
         """Return the verdict at each location, given the views of the object's witnesses."""
         if self.threat.patches == 2:
             return self.verdicts(self._exposed_to_pairs(views).__contains__)

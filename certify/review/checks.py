@@ -55,7 +55,7 @@ def run_checks(
     """
     everything = Population(report, folder)
     if policy.sets_a_floor:
-        everything.check_complete(policy.allow_subset)
+        everything.check_complete(policy.allow_subset, policy.min_precision is not None)
     checks = [
         *_target_checks(everything, policy, policy.bound, baseline),
         *_class_checks(report, policy),
@@ -71,7 +71,7 @@ def _requirement_checks(
     population: Population, requirement: Requirement, policy: Policy, baseline: Report | None
 ) -> list[Check]:
     try:
-        population.check_complete(policy.allow_subset)
+        population.check_complete(policy.allow_subset, requirement.min_precision is not None)
         checks = _target_checks(
             population, requirement, requirement.bound or policy.bound, baseline
         )

@@ -18,7 +18,7 @@ from certify.review.finished_run import folder_of, read_consistent, read_finishe
 from certify.review.policy import Policy, PolicySource, RequiredRerun, load_policy
 from certify.review.population import Population
 from certify.review.rerun_files import check_required, read_rerun_of
-from certify.review.run_inputs import check_attributes, check_data, check_model, is_model_of
+from certify.review.run_inputs import check_attributes, check_data, check_model, check_rerun_model
 from detectors.loading import Model
 
 
@@ -101,7 +101,7 @@ def gate(
         baseline: An earlier run on the same data, or its report.json.
         rerun: A record of `verify --rerun all`. Only the certificates that hold in it then count.
             Default: rerun.json in the run's folder, if the policy has `require_rerun`.
-        model: Require that the run, or the rerun, is of this model, compared by content.
+        model: Require that the run, or else the rerun, is of this model, compared by content.
         data: Require that the run is of this dataset's images and labels, compared by content.
         split: The split of `data`. Default: the split that the run read.
         images: The image folder of `data`, if it is not found automatically.
@@ -139,7 +139,8 @@ def gate(
             check_attributes(folder, dataset, metadata)
             part = f", split {dataset.split}" if dataset.split else ""
             notes.append(f"The run is of the given data{part}: every image and label matches.")
-        if model is not None and held and is_model_of(held, report, model):
+        if model is not None and held:
+            check_rerun_model(folder, report, held, model, dataset)
             notes.append("The rerun is of the given model: the weights match.")
         elif model is not None:
             check_model(folder, report, model, dataset)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from certify.data.classes import match_classes
 from certify.data.scope import ObjectTable, classes_in
 from certify.data.selectors import Selector, parse_scope
 from certify.errors import InputError
@@ -30,12 +31,13 @@ class Population:
     def __init__(self, report: Report, folder: Path, only: Sequence[str] = ()) -> None:
         self.report, self._folder, self._scope = report, folder, parse_scope(only)
 
-    def check_complete(self, allow_subset: bool) -> None:
+    def check_complete(self, allow_subset: bool, for_precision: bool) -> None:
         """Raise `InputError` if the run left out objects that belong to this population.
 
         Args:
             allow_subset: Accept the loss of whole classes that no selector here names. It never
                 accepts a run that is narrowed by size or by an attribute.
+            for_precision: Also require the classes without objects, which can have false boxes.
         """
         run_scope = parse_scope(self.report.config.scope)
         if allow_subset and not self._scope:
@@ -49,6 +51,8 @@ class Population:
         data = self.report.data
         wanted = classes_in(self._scope, list(data.class_mapping)) if data.uncounted else set()
         left_out = [name for name in data.uncounted if name in wanted]
+        if for_precision:
+            left_out += self._empty_classes_left_out()
         asked_by_name = any(s.key == "class" and s.operator == "=" for s in self._scope)
         if left_out and (asked_by_name or not allow_subset):
             remedy = (
@@ -117,6 +121,15 @@ class Population:
     @cached_property
     def _samples(self) -> Ints:
         return self.report.object_samples()[self._chosen]
+
+    def _empty_classes_left_out(self) -> list[str]:
+        data, class_map = self.report.data, self.report.config.class_map
+        narrowed = data.classes is not None or None in class_map.values()
+        if not narrowed or not (record := stored_record(self._folder)):
+            return []
+        match = match_classes(record.dataset, record.names, class_map, data.classes)
+        wanted = classes_in(self._scope, record.dataset.classes)
+        return sorted((wanted & {*match.labels, *match.waived}) - data.class_mapping.keys())
 
     def _may_reach_outside(self, run_scope: Sequence[Selector]) -> bool:
         """Only the evidence has the labels that the report left out."""

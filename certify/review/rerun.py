@@ -42,14 +42,13 @@ from certify.proof.certifier import Witnesses, find_witnesses
 from certify.proof.threat import LOCATIONS, patch_sizes
 from certify.review.rerun_views import Rects, needed_views, stand_ins
 from certify.runs.checked_detector import CheckedDetector
+from certify.runs.device_checks import ROUNDING
 from certify.runs.worker import load_pixels
 from detectors.boxes import Ints
 from detectors.detections import Detections
 from detectors.errors import blaming
 from detectors.protocol import Pixels
 from detectors.yolo.detector import Yolo
-
-_ROUNDING = 1e-3  # how much results on a GPU may differ between two calls
 
 
 def rerun_all(
@@ -184,7 +183,7 @@ class _Rerunner:
         self.views_run += len(views)
         if len(seen.found) and not self._has_repeated:
             again = view_passes(self._detector, pixels, views, self._defense)
-            if not again.found.equals(seen.found, _ROUNDING):
+            if not again.found.equals(seen.found, ROUNDING):
                 raise ModelError(
                     "it gives other boxes for the same views a second time. A detector with "
                     "dropout or internal state cannot be certified"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from certify.binding import factory_files
+from certify.binding import Binding
 from certify.data.dataset import Dataset, Sample
 from certify.data.formats import AnyPath, read_dataset
 from certify.data.images import ImageFile
@@ -112,26 +112,42 @@ def check_model(folder: Path, report: Report, model: Model, dataset: Dataset | N
     if detector.names != record.names:
         raise InputError(f"{refusal}: the class names differ; run again")
     # No hash covers the weights that native code loads for a factory, so its boxes must decide.
-    unsure = not identity.complete or identity.preprocessing != origin.preprocessing
+    hashed = identity.complete and origin.weights_fully_hashed
+    unsure = not hashed or identity.preprocessing != origin.preprocessing
     if unsure and not _gives_the_stored_boxes(detector, folder, record, dataset or record.dataset):
         raise InputError(f"{refusal}: it gives other boxes than the evidence holds; run again")
 
 
-def is_model_of(rerun: Rerun, report: Report, model: Model) -> bool:
-    """Whether `model` is an export that a rerun has checked, and not the run's own model.
+def check_rerun_model(
+    folder: Path, report: Report, rerun: Rerun, model: Model, dataset: Dataset | None
+) -> None:
+    """Check that `model` is the one that a rerun has checked. The arguments are as above.
 
     Raises:
+        InputError: It is another model, or one that no hash identifies.
         ModelError: It cannot be loaded.
     """
     ran, certified = rerun.ran, certified_binding(report)
-    wanted = ran.weights, ran.factory_files
-    if not ran.weights or wanted == (certified.weights, certified.factory_files):
-        return False
+    if (ran.weights, ran.factory_files) == (certified.weights, certified.factory_files):
+        check_model(folder, report, model, dataset)
+        return
+    if not ran.fully_hashed:
+        raise InputError(
+            f"--model: no hash covers all of {rerun.model}, so it cannot be compared with the "
+            "rerun. Run the gate straight after `verify --rerun all`, without --model"
+        )
     if weights_file := _hashed_whole(model):
-        return file_hash(weights_file) == ran.weights
-    settings = recorded_settings(report.config, certified.preprocessing)
-    identity = as_detector(model, settings=settings).identity
-    return (identity.weights, factory_files(identity.libraries)) == wanted
+        differences = ["the weights differ"] * (file_hash(weights_file) != ran.weights)
+    else:
+        settings = recorded_settings(report.config, certified.preprocessing)
+        detector = as_detector(model, settings=settings)
+        given = Binding.of(detector.identity, detector.names, ran.guard, ran.rescorer, ran.config)
+        # A model's file does not say in which precision it will be run.
+        differences = list(ran.mismatches(given.model_copy(update={"precision": ran.precision})))
+    if differences:
+        raise InputError(
+            f"--model: the rerun is not of this model, but of {rerun.model}: {differences[0]}"
+        )
 
 
 def _hashed_whole(model: Model) -> Path | None:

@@ -1,7 +1,7 @@
 """Evidence is reused unchecked only for models whose code a hash and a version number cover."""
 
 import copy
-from functools import partial
+from functools import partial, wraps
 from types import MethodType
 
 import pytest
@@ -10,7 +10,7 @@ from torchvision.models.detection.roi_heads import RoIHeads
 
 import certify
 from detectors import load
-from detectors.fingerprints import runs_only_library_code
+from detectors.fingerprints import runs_only_library_code, structure_hash
 from tests.support.networks import SMALL_RCNN, seeded_torchvision, tiny_yolo
 
 
@@ -38,6 +38,7 @@ def rcnn():
         lambda heads, _: setattr(heads.box_coder, "decode", mine),
         lambda heads, _: setattr(heads, "box_coder", Offset),
         lambda _, patch: patch.setattr(RoIHeads, "postprocess_detections", mine),
+        lambda _, patch: patch.setattr(RoIHeads, "forward", wraps(RoIHeads.forward)(lambda: 0)),
     ],
 )
 def test_the_users_own_code_is_noticed(change, rcnn, monkeypatch):
@@ -63,3 +64,9 @@ def test_a_change_to_a_checkpoints_custom_layer_is_noticed(scenes, tmp_path, mon
     with pytest.raises(certify.InputError, match="gives other boxes"):
         certify.gate(run, policy, model=path)
     assert not certify.run(path, scenes, limit=1, config=config, out=run).plain.false_boxes
+
+
+def test_the_arguments_of_a_partial_function_are_hashed():
+    first, second = torch.nn.Identity(), torch.nn.Identity()
+    first.forward, second.forward = (partial(torch.clamp, max=most) for most in (1, 6))
+    assert structure_hash(first) != structure_hash(second)

@@ -255,3 +255,17 @@ def test_a_group_floor_needs_every_class_of_the_group(run):
     floors = {"min_certified_by_group": {"ends": {"far": "90%"}}}
     with pytest.raises(InputError, match="does not count blue"):
         certify.gate(run, {"allow_subset": True, "threat": groups, **floors})
+
+
+@pytest.mark.parametrize(
+    "narrowed", [{"classes": ["red", "blue"]}, {"config": {"class_map": {"green": None}}}]
+)
+def test_precision_needs_the_classes_that_have_no_objects(narrowed, scenes, tmp_path):
+    def unlabel_green(labels):
+        labels["annotations"] = [row for row in labels["annotations"] if row["category_id"] != 2]
+
+    edit_json(scenes, unlabel_green)
+    assert certify.run(FACTORY, scenes, out=tmp_path / "run", **narrowed).defended.precision > 0.9
+    assert certify.gate(tmp_path / "run", {"min_certified": {"far": 0}})
+    with pytest.raises(InputError, match="does not count green"):
+        certify.gate(tmp_path / "run", {"min_precision": "90%"})

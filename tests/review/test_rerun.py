@@ -162,10 +162,10 @@ def test_a_record_belongs_to_one_report_one_target_and_one_config(finished):
     def gate(required=True, **options):
         return certify.gate(finished, FLOOR | {"require_rerun": required}, **options)
 
-    for model in (FAINT, FACTORY):
-        gate({"runtime": "python (Faint)"}, model=model)
-    with pytest.raises(InputError, match="not of this model"):
-        gate(model=f"{__file__}:Blocks")
+    gate({"runtime": "python (Faint)"})
+    for model in (FAINT, FACTORY):  # the factory's weights could have changed unseen
+        with pytest.raises(InputError, match="cannot be compared with the rerun"):
+            gate(model=model)
     with pytest.raises(InputError, match="requires a rerun with the precision 'bf16'"):
         gate({"precision": "bf16"})
     with pytest.raises(InputError, match="write true, false"):

@@ -107,6 +107,7 @@ def test_a_python_object_is_compared_by_its_boxes(scenes, tmp_path):
 def test_a_checkpoint_is_compared_without_loading_it(finished, tmp_path):
     weights = write(tmp_path / "best.pt", "not a network")
     (finished / "evidence.sqlite").unlink()
+    edit_json(finished / "report.json", lambda r: r["provenance"].update(weights_fully_hashed=True))
     policy = POLICY | {"allow_unverified": True}
     with pytest.raises(InputError, match="the weights differ"):
         certify.gate(finished, policy, model=weights)
