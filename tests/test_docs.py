@@ -85,9 +85,9 @@ def test_the_art_examples_run(cli, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in make_gallery(tmp_path / "art", [("train", 3), ("val", 1)]).glob("*/dots"):
         folder.rename(folder.with_name("painting"))
-    (tmp_path / "signs").symlink_to("art")
-    Image.open("art/val/plain/0.png").save("photo.jpg")
+    monkeypatch.setattr("certify.art.demo_images.IMAGES_PER_CLASS", {"train": 3, "val": 1})
     briefly = {
+        "demo": "--epochs 1 --generations 1 --population 2",
         "cnn": "--epochs 1",
         "resnet20": "--epochs 1",
         "brain": "--generations 1 --population 2",

@@ -6,6 +6,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from certify.art.identity import Identity
+from certify.art.pixels import Framing
 from certify.art.task import Task
 from certify.settings import Settings
 
@@ -15,13 +17,21 @@ Side = Annotated[int, Field(ge=16, le=1024)]
 class Description(Settings):
     """The fields that every classifier file has in its header."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     task: Task
     side: Side
+    trim_margins: bool = False  # format 1 has no such key, and its models never trim
+
+    @property
+    def framing(self) -> Framing:
+        """How an image becomes this model's input, when no defence is used."""
+        return Framing(self.side, self.trim_margins)
 
 
 class Classifier(Protocol):
     """A trained CNN or Brain Programming model."""
+
+    identity: Identity | None  # of the file that it was loaded from
 
     @property
     def description(self) -> Description:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from certify.art.backbones import build_backbone
 from certify.art.classifier import Classifier, Description
+from certify.art.identity import Identity
 from certify.art.task import Task
 from certify.errors import InputError
 from detectors.errors import blaming
@@ -26,6 +27,7 @@ class CnnDescription(Description):
 class Cnn(nn.Module):
     """A CNN that takes pixels from 0 to 255. Use `scores` for any result that is reported."""
 
+    identity: Identity | None = None
     mean: Tensor
     spread: Tensor
 
@@ -66,7 +68,7 @@ def imagenet_inception(device: str | None) -> Cnn:
     from torchvision.models import Inception_V3_Weights
 
     task = Task(folders=Inception_V3_Weights.IMAGENET1K_V1.meta["categories"])
-    description = CnnDescription(format=1, task=task, side=299, backbone=INCEPTION)
+    description = CnnDescription(format=2, task=task, side=299, backbone=INCEPTION)
     return Cnn(description, device, INCEPTION).requires_grad_(False)
 
 

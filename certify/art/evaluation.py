@@ -1,5 +1,6 @@
 """Measuring a classifier's accuracy, on clean images and under an attack."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from certify.art.attacks.query import query_attack
 from certify.art.classifier import Classifier, is_right
 from certify.art.cnn import with_gradients
 from certify.art.folders import Collection
+from certify.art.identity import Identity
 from certify.art.pixels import read_images
 from certify.art.recipe import Variant
 from certify.art.sample import draw_sample
@@ -81,7 +83,10 @@ class ClassResult(BaseModel):
 class Evaluation(BaseModel):
     """The result that `certify art evaluate --json` prints."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
+    model: Identity | None
+    source: Identity | None  # the model that the attack was computed against
+    data: Identity  # only the images that were used
     images: int
     accuracy: float  # balanced, and under the attack if there is one
     clean_accuracy: float
@@ -100,26 +105,29 @@ def evaluate(
     progress: Progress = unwatched,
 ) -> Evaluation:
     """Measure balanced accuracy. The attack targets `source` if given, and is tested on `model`."""
-    sample, side = (
-        draw_sample(collection, model.description.task, limit, seed),
-        model.description.side,
-    )
+    sample = draw_sample(collection, model.description.task, limit, seed)
+    side, framing = model.description.side, model.description.framing
     source, rng = source or model, np.random.default_rng(seed)
     _check_source(model, source, attack)
     as_source = source.description.task.labels(collection)
     source_labels = torch.tensor([as_source[name] for name in sample.folders])
     clean, right = torch.zeros(2, len(sample.paths), dtype=torch.bool)
-    for rows, images in sample.batches(side, progress):
+    for rows, images in sample.batches(framing, progress):
         right[rows] = clean[rows] = is_right(model, images, sample.labels[rows])
         if attack:
             if source.description.side == side:
                 attacked = attack(source, images, source_labels[rows], rng)
             else:  # only the change is resized, so it stays within epsilon
-                seen = read_images(sample.paths[rows], source.description.side)
+                seen = read_images(
+                    sample.paths[rows], replace(framing, side=source.description.side)
+                )
                 change = attack(source, seen, source_labels[rows], rng).float() - seen
                 attacked = shifted(images, interpolate(change, side, mode="nearest-exact"))
             right[rows] = is_right(model, attacked, sample.labels[rows])
     return Evaluation(
+        model=model.identity,
+        source=source.identity if attack else None,
+        data=sample.identity(),
         images=len(right),
         accuracy=sample.balanced(right),
         clean_accuracy=sample.balanced(clean),

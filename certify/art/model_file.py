@@ -1,5 +1,6 @@
 """A classifier's file. It holds only numbers and names, so opening one runs no code."""
 
+import hashlib
 from pathlib import Path
 from typing import Literal
 
@@ -7,6 +8,7 @@ import safetensors.torch
 from pydantic import BaseModel
 
 from certify.art.classifier import Classifier
+from certify.art.identity import Identity
 from certify.files import reading
 from certify.overwriting import FileType, check_output, check_outside
 from certify.tensor_files import read_description, write_tensors
@@ -16,7 +18,7 @@ _HEADER_KEY = "patchcert.classifier"
 
 
 class _Kind(BaseModel):
-    format: Literal[1]
+    format: Literal[1, 2]
     kind: Literal["brain", "cnn"]
 
 
@@ -32,8 +34,11 @@ def load_model(path: Path, device: str | None = None) -> Classifier:
         hint = "not a classifier; make one with `certify art train`"
         header = read_description(content, _HEADER_KEY, hint)
         if _Kind.model_validate_json(header).kind == "brain":
-            return _brain(path, header, content)
-        return _cnn(path, header, content, device)
+            model = _brain(path, header, content)
+        else:
+            model = _cnn(path, header, content, device)
+    model.identity = Identity(name=path.name, sha256=hashlib.sha256(content).hexdigest())
+    return model
 
 
 def _brain(path: Path, header: str, content: bytes) -> Classifier:

@@ -1,8 +1,8 @@
 """Converting images to the input of a classifier: uint8 tensors of shape (3, side, side)."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,32 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from certify.art.margins import without_margins
 from certify.data.images import ImageFile
-from certify.progress import Progress, unwatched
 from detectors.protocol import Pixels
 
 _PIXELS_AT_ONCE = 64 * 224 * 224
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How an image becomes a model's input.
+
+    Attributes:
+        side: The image is stretched to a square of this size.
+        trim_margins: Whether white margins are removed first.
+    """
+
+    side: int
+    trim_margins: bool
+
+    def __call__(self, pixels: Pixels) -> Tensor:
+        """Return the model's input for a decoded image."""
+        return squared(without_margins(pixels) if self.trim_margins else pixels, self.side)
+
+    def read(self, path: Path) -> Tensor:
+        """Return the model's input for an image file. Raises InputError if it is unreadable."""
+        return self(ImageFile.read(path).decode())
 
 
 def squared(pixels: Pixels, side: int) -> Tensor:
@@ -36,34 +57,21 @@ def to_pixels(planes: Tensor) -> Pixels:
     return planes.detach().round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
 
 
-def read_image(path: Path, side: int) -> Tensor:
-    """Read an image file and stretch it to a square."""
-    return squared(ImageFile.read(path).decode(), side)
-
-
 def batch_size(side: int) -> int:
     """Return how many images of this size to hold at once."""
     return min(max(_PIXELS_AT_ONCE // side**2, 1), 512)
 
 
-def read_batches(paths: Sequence[Path], side: int) -> Iterator[Tensor]:
+def read_batches(paths: Sequence[Path], framing: Framing) -> Iterator[Tensor]:
     """Yield the images in batches, in order."""
+    side = framing.side
     # Small files take less time to decode than to hand to a thread.
     with ThreadPoolExecutor(torch.get_num_threads() if side > 64 else 1) as pool:
         for start in range(0, len(paths), batch_size(side)):
             part = paths[start : start + batch_size(side)]
-            yield torch.stack(list(pool.map(read_image, part, [side] * len(part))))
+            yield torch.stack(list(pool.map(framing.read, part)))
 
 
-def read_images(paths: Sequence[Path], side: int, progress: Progress = unwatched) -> Tensor:
-    """Read all the images into one tensor."""
-    images, done = torch.empty(len(paths), 3, side, side, dtype=torch.uint8), 0
-    for batch in read_batches(paths, side):
-        progress(done, len(paths))
-        images[done : (done := done + len(batch))] = batch
-    return images
-
-
-def fingerprint(*tensors: Tensor) -> list[str]:
-    """Return the SHA-256 of each tensor's content."""
-    return [hashlib.sha256(tensor.contiguous().numpy().data).hexdigest() for tensor in tensors]
+def read_images(paths: Sequence[Path], framing: Framing) -> Tensor:
+    """Read a few images into one tensor."""
+    return torch.cat(list(read_batches(paths, framing)))

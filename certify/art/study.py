@@ -16,6 +16,7 @@ from certify.art.classifier import Classifier, is_right
 from certify.art.cnn import Cnn
 from certify.art.evaluation import Attack
 from certify.art.folders import TRAINING, VALIDATION, Collection, read_collection, splits_of
+from certify.art.identity import Identity
 from certify.art.sample import Sample, draw_sample
 from certify.art.study_models import ModelCache, StudyOptions
 from certify.art.task import Task
@@ -34,6 +35,8 @@ class Row(BaseModel):
     collection: str
     medium: str
     classifier: Kind
+    model: Identity | None = None  # format 1 has neither of these
+    data: Identity | None = None
     images: int
     clean: float
     fgsm: list[float]  # made against the CNN
@@ -44,7 +47,7 @@ class Row(BaseModel):
 class Study(BaseModel):
     """The content of study.json."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     epsilons: list[int] = list(EPSILONS)
     queries: int
     rows: list[Row]
@@ -94,9 +97,8 @@ def _collections(data: Path, second: Path | None) -> tuple[Collection, dict[str,
     others = [path for path in splits.values() if path not in (training.folder, validation.folder)]
     tests = {validation.folder.name: validation}
     for folder in [second] if second else others:
-        tests[str(folder.absolute()) if folder.name in tests else folder.name] = Collection.read(
-            folder
-        )
+        name = f"{folder.name} (second)" if folder.name in tests else folder.name
+        tests[name] = Collection.read(folder)
     return training, tests
 
 
@@ -111,7 +113,7 @@ def _rows(
     models: dict[Kind, Classifier] = {"cnn": cnn, "brain": brain}
     rng = np.random.default_rng(options.seed)
     outcomes: dict[Kind, list[Tensor]] = {kind: [] for kind in models}
-    for rows, images in sample.batches(cnn.description.side, progress):
+    for rows, images in sample.batches(cnn.description.framing, progress):
         labels = sample.labels[rows]
         signs = gradient_signs(cnn, images, labels)
         shown = [
@@ -123,6 +125,7 @@ def _rows(
             right = [is_right(model, version, labels) for version in shown]
             right += _withstanding(model, images, labels, right[0], options.queries, rng)
             outcomes[kind].append(torch.stack(right))
+    data = sample.identity()
     for kind, parts in outcomes.items():
         clean, *attacked = map(sample.balanced, torch.cat(parts, 1))
         fgsm, random, direct = np.reshape(attacked, (3, -1)).tolist()
@@ -130,6 +133,8 @@ def _rows(
             collection=name,
             medium=str(sample.task.positive),
             classifier=kind,
+            model=models[kind].identity,
+            data=data,
             images=len(sample.paths),
             clean=clean,
             fgsm=fgsm,

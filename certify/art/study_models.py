@@ -26,6 +26,7 @@ class StudyOptions:
     population: int
     queries: int
     limit: int | None
+    trim_margins: bool
     seed: int
     device: str | None
 
@@ -50,6 +51,7 @@ class ModelCache:
                 options.backbone,
                 options.recipe,
                 file,
+                trim_margins=options.trim_margins,
                 seed=options.seed,
                 device=options.device,
                 stages=stages,
@@ -67,13 +69,16 @@ class ModelCache:
                 file,
                 generations=options.generations,
                 population=options.population,
+                trim_margins=options.trim_margins,
                 seed=options.seed,
                 stages=stages,
             )
         return load_model(file)
 
     def _file(self, name: str, *settings: object) -> Path:
-        key = short_hash(digest([self._content, self.options.seed, *settings]))
+        key = short_hash(
+            digest([self._content, self.options.seed, self.options.trim_margins, *settings])
+        )
         return self.folder / f"{name}-{key}.safetensors"
 
     @cached_property

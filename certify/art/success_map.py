@@ -31,7 +31,7 @@ def draw_success_map(
         draw_sample(collection, model.description.task, limit, seed),
         Layout(model.description.side),
     )
-    images = read_images(sample.paths, layout.side)
+    images = read_images(sample.paths, model.description.framing)
     right = is_right(model, images, sample.labels)
     counts = attack.successes(
         with_gradients(model),

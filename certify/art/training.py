@@ -9,9 +9,9 @@ from torch.nn.functional import cross_entropy
 from certify.art.augment import augmented, occluded
 from certify.art.cnn import Cnn, CnnDescription
 from certify.art.folders import Collection
+from certify.art.image_store import ImageStore, stored_images
 from certify.art.model_file import check_out, save_model
 from certify.art.patch_training import PatchAdversary
-from certify.art.pixels import fingerprint, read_images
 from certify.art.recipe import Recipe
 from certify.art.sample import draw_sample
 from certify.art.task import Task
@@ -30,6 +30,7 @@ def train_cnn(
     recipe: Recipe,
     out: Path,
     *,
+    trim_margins: bool = True,
     seed: int = 0,
     device: str | None = None,
     stages: Stages = no_stages,
@@ -39,16 +40,19 @@ def train_cnn(
     task = Task.of(collection, positive)
     name = backbone.partition("@")[0]
     torch.manual_seed(seed)
-    model = Cnn(
-        CnnDescription(format=1, task=task, side=recipe.side, backbone=name), device, backbone
+    description = CnnDescription(
+        format=2, task=task, side=recipe.side, trim_margins=trim_margins, backbone=name
     )
+    model = Cnn(description, device, backbone)
     sample = draw_sample(collection, task, None)
     with blaming(f"{backbone} at {recipe.side} px"):
         model.scores(torch.zeros(1, 3, recipe.side, recipe.side))
-    images = read_images(sample.paths, recipe.side, stages("images read"))
-    objective = _Objective(model, images, sample.labels, recipe)
-    data = fingerprint(objective.images, objective.labels)
-    with workspace(out, data, recipe.model_dump(), weights_hash(model), seed) as work:
+    settings = sample.labels.tolist(), recipe.model_dump(), weights_hash(model), seed
+    with (
+        stored_images(sample, description.framing, out.parent, stages("images read")) as images,
+        workspace(out, images.sha256, *settings) as work,
+    ):
+        objective = _Objective(model, images, sample.labels, recipe)
         schedule = Schedule(
             len(objective.labels), recipe.batch, recipe.epochs, objective.learning_rate, seed
         )
@@ -69,14 +73,13 @@ def train_cnn(
 class _Objective(torch.nn.Module):
     """The model with its data and loss. It is a module, so that checkpoints hold all its state."""
 
-    def __init__(self, model: Cnn, images: Tensor, labels: Tensor, recipe: Recipe) -> None:
+    def __init__(self, model: Cnn, images: ImageStore, labels: Tensor, recipe: Recipe) -> None:
         super().__init__()
         self.images, self.labels = images, labels
         self._model, self._recipe = model, recipe
         self._members = [(labels == label).nonzero()[:, 0].tolist() for label in labels.unique()]
         if recipe.patch_training not in (None, "occlusion"):
-            # Checkpoints store the patches under this attribute's name.
-            self.sparring = PatchAdversary(recipe.patch_training, recipe, len(self._members))
+            self._adversary = PatchAdversary(recipe.patch_training, recipe, len(self._members))
 
     def optimiser(self) -> torch.optim.Optimizer:
         weights, decay = self._model.parameters(), self._recipe.weight_decay
@@ -94,13 +97,13 @@ class _Objective(torch.nn.Module):
         recipe, model, half = self._recipe, self._model, len(draws) // 2
         earlier = int(done * recipe.epochs) * len(self.labels)
         rows = [self._drawn(earlier + draw) for draw in draws]
-        images, labels = augmented(self.images[rows], recipe), self.labels[rows]
+        images, labels = augmented(self.images.read(rows), recipe), self.labels[rows]
         # Attacking an untrained network takes time and does not improve it.
         if recipe.patch_training and done >= recipe.attack_after:
             if recipe.patch_training == "occlusion":
                 images[:half] = occluded(images[:half])
             else:
-                images[:half] = self.sparring(model, images[:half], labels[:half])
+                images[:half] = self._adversary(model, images[:half], labels[:half])
         return cross_entropy(model(images), labels.to(model.device))
 
     def _drawn(self, draw: int) -> int:

@@ -7,14 +7,14 @@ from certify.art.attacks.patch import Layout, PatchAttack
 from certify.art.classifier import is_right, log_odds
 from certify.art.evaluation import Attack
 from certify.art.model_file import load_model
-from certify.art.pixels import read_images
+from certify.art.pixels import Framing, read_images
 from certify.attacks.search import paste
 from tests.support.gallery import Scripted
 
 
 @pytest.fixture
 def case(cnn_file, gallery):
-    images = read_images(sorted(gallery.glob("val/*/*.png")), 32)
+    images = read_images(sorted(gallery.glob("val/*/*.png")), Framing(32, False))
     return load_model(cnn_file, "cpu"), images, torch.arange(12) // 4
 
 

@@ -14,7 +14,7 @@ from certify.art.brain.program import MAX_DEPTH, Program, depth, formula
 from certify.art.brain.workers import describing
 from certify.art.folders import Collection
 from certify.art.model_file import load_model
-from certify.art.pixels import read_images
+from certify.art.pixels import Framing, read_images
 
 
 def programs(count):
@@ -113,6 +113,6 @@ def test_a_resumed_evolution_equals_an_unbroken_one(gallery, brain_file, tmp_pat
     resumed = evolve(lambda done, total: steps.append(done))
     assert min(steps) >= 6 and [path.name for path in tmp_path.iterdir()] == ["model"]
     assert (tmp_path / "model").read_bytes() == brain_file.read_bytes()
-    images = read_images(sorted(gallery.glob("val/*/0.png")), 224)
+    images = read_images(sorted(gallery.glob("val/*/0.png")), Framing(224, False))
     assert resumed.scores(images).equal(load_model(brain_file).scores(images))
     assert resumed.scores(images).argmax(1).tolist() == [0, 0, 1]

@@ -10,6 +10,7 @@ from PIL import Image
 from certify.art.evaluation import Attack, evaluate
 from certify.art.folders import Collection
 from certify.art.task import Task
+from certify.files import file_hash
 from certify.overwriting import FileType
 from tests.support.gallery import CLASSES, Scripted
 from tests.support.labelled import write
@@ -146,6 +147,8 @@ def test_a_study_is_written_and_its_models_are_reused(cli, gallery, tmp_path):
     )
     models = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/models/*")}
     assert not cli(*arguments).code and (tmp_path / "out/study.json").read_text() == first
+    assert {row["model"]["sha256"] for row in rows} == set(map(file_hash, models))
+    assert len({row["data"]["sha256"] for row in rows}) == 2
     assert len(models) == 2 and models == {path: path.stat().st_mtime_ns for path in models}
 
 

@@ -107,7 +107,7 @@ def test_alexnet_starts_from_a_file_of_weights(cli, gallery, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "format: Input should be 1"),
+        ({"format": 3}, "format: Input should be 1 or 2"),
         ({"backbone": "timm:hf-hub:someone/else"}, "timm has no model"),
         ({"task": {"folders": ["a", "b"]}}, "size mismatch"),
         ({"kind": "brain"}, "program"),

@@ -32,6 +32,6 @@ def make_gallery(folder, counts=(("train", 16), ("val", 4))):
 
 class Scripted:
     def __init__(self, scores, side=16, classes=3):
-        self.scores = scores
+        self.scores, self.identity = scores, None
         task = Task(folders=[str(label) for label in range(classes)])
         self.description = Description(format=1, task=task, side=side)

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
 from certify.art.cnn import Cnn
+from certify.art.margins import safe_from_trimming
 from certify.progress import Progress, unwatched
 
 _CONFIDENT = 0.99
@@ -37,4 +38,5 @@ def mimic(
         optimiser.step()
         schedule.step()
         image.data.clamp_(0, 1)
-    return 255 * image.detach()[0]
+    result = 255 * image.detach()[0]
+    return safe_from_trimming(result) if model.description.trim_margins else result

@@ -13,6 +13,7 @@ from torch.nn.functional import mse_loss
 from certify.art.attacks.strokes import SEGMENTS, Strokes
 from certify.art.classifier import log_odds
 from certify.art.cnn import Cnn
+from certify.art.margins import safe_from_trimming
 from certify.art.pixels import to_pixels
 from certify.data.drawing import save_image
 from certify.files import write_whole
@@ -95,6 +96,8 @@ def vandalize(
     white = torch.full((3, side, side), 255.0)
     original = white if original is None else original.float()
     canvas = original if mode == "overlay" else white
+    if model.description.trim_margins:
+        canvas = safe_from_trimming(canvas)
     painter = _Painter(canvas, _PAINT if mode == "painterly" else _PEN, seed)
     painter.add(count, original if mode == "painterly" else None)
 

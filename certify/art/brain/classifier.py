@@ -12,6 +12,7 @@ from certify.art.brain.operators import Maps
 from certify.art.brain.program import Program
 from certify.art.brain.svm import Svm
 from certify.art.classifier import Description
+from certify.art.identity import Identity
 
 _IMAGES_AT_ONCE = 32
 
@@ -26,6 +27,8 @@ class BrainDescription(Description):
 
 class Brain:
     """Brain Programming, as an implementation of `Classifier`."""
+
+    identity: Identity | None = None
 
     def __init__(self, description: BrainDescription, tensors: Mapping[str, Tensor]) -> None:
         self.description, self._tensors = description, dict(tensors)

@@ -35,7 +35,7 @@ class Cortex:
         def conspicuity(visual: Tree) -> Maps:
             return np.concatenate([each(_conspicuity)(run(visual, part)) for part in parts])
 
-        @lru_cache(16 * programs_kept)
+        @lru_cache(4 * programs_kept)  # each map takes 2 MB for 600 images
         def mental_map(visual: Tree, mental: Tree) -> Maps:
             return run(mental, {"Map": conspicuity(visual)})
 

@@ -15,8 +15,9 @@ from certify.art.brain.program import Program
 from certify.art.brain.svm import fit_svm, held_out_accuracy
 from certify.art.brain.workers import Describe, describing
 from certify.art.folders import Collection
+from certify.art.image_store import stored_images
 from certify.art.model_file import check_out, save_model
-from certify.art.pixels import fingerprint, read_images
+from certify.art.pixels import Framing, batch_size
 from certify.art.sample import draw_sample
 from certify.art.task import Task
 from certify.errors import InputError
@@ -46,6 +47,7 @@ def train_brain(
     *,
     generations: int = 30,
     population: int = 30,
+    trim_margins: bool = True,
     seed: int = 0,
     stages: Stages = no_stages,
 ) -> Brain:
@@ -61,10 +63,12 @@ def train_brain(
             f"{collection.folder}: {task.classes[rarest]!r} has {count} images, "
             f"but cross-validation needs at least {_MIN_IMAGES_PER_CLASS}"
         )
-    images = read_images(sample.paths, SIDE, stages("images read"))
-    tried_on = images[: len(trial)]
-    with workspace(out, fingerprint(tried_on), labels, generations, population, seed) as work:
-        cores, pixels = torch.get_num_threads(), tried_on.permute(0, 2, 3, 1).contiguous().numpy()
+    framing, cores = Framing(SIDE, trim_margins), torch.get_num_threads()
+    with (
+        stored_images(sample, framing, out.parent, stages("images read")) as images,
+        workspace(out, images.sha256, labels, generations, population, seed) as work,
+    ):
+        pixels = images.read(range(len(trial))).permute(0, 2, 3, 1).contiguous().numpy()
         with describing(pixels, cores, population) as described, threadpool_limits(1):
             last = _evolve(
                 described,
@@ -76,9 +80,18 @@ def train_brain(
                 stages("programs"),
             )
         best = last.programs[last.fitness.index(fitness := max(last.fitness))]
-        svm = fit_svm(describe(best, images), np.array(labels))
+        parts = torch.arange(len(labels)).split(batch_size(SIDE))
+        descriptors = [describe(best, images.read(rows.tolist())) for rows in parts]
+        svm = fit_svm(np.concatenate(descriptors), np.array(labels))
         model = Brain(
-            BrainDescription(format=1, task=task, side=SIDE, program=best, fitness=fitness),
+            BrainDescription(
+                format=2,
+                task=task,
+                side=SIDE,
+                trim_margins=trim_margins,
+                program=best,
+                fitness=fitness,
+            ),
             {name: torch.from_numpy(array) for name, array in svm._asdict().items()},
         )
         save_model(out, model)

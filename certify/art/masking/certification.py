@@ -6,7 +6,10 @@ import torch
 from pydantic import BaseModel
 
 from certify.art.classifier import Classifier, is_right
+from certify.art.identity import Identity, images_identity
+from certify.art.margins import without_margins
 from certify.art.masking import defences
+from certify.art.masking.compiled import fastest_scorer
 from certify.art.masking.masked import Masked
 from certify.art.sample import Sample
 from certify.data.images import ImageFile
@@ -18,7 +21,9 @@ class Verdicts(BaseModel):
     """The results for one image."""
 
     image: str
+    sha256: str
     label: str
+    has_margins: bool  # the defences see white margins, even if the model otherwise trims them
     plain_right: bool
     minority_reports_right: bool  # and no alert
     minority_reports_certified: bool
@@ -36,7 +41,9 @@ class Rates(BaseModel):
 class Certification(BaseModel):
     """The result that `certify art certify --json` prints. Accuracies are balanced."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
+    model: Identity | None
+    data: Identity  # only the images that were used
     patch: str
     masks: int
     images: int
@@ -52,14 +59,19 @@ def certify_sample(
 ) -> Certification:
     """Run and certify both defences on each image, with up to `masks` masks per axis."""
     verdicts: list[Verdicts] = []
+    scorer = fastest_scorer(model)
     for path, truth in zip(sample.paths, sample.labels.tolist(), strict=True):
         progress(len(verdicts), len(sample.paths))
-        oracle = Masked(model, ImageFile.read(path).decode(), patch, masks)
+        file = ImageFile.read(path)
+        pixels = file.decode()
+        oracle, undefended = Masked(scorer, pixels, patch, masks), model.description.framing(pixels)
         verdicts.append(
             Verdicts(
                 image=str(path),
+                sha256=file.sha256,
                 label=sample.task.classes[truth],
-                plain_right=bool(is_right(model, oracle.image[None], torch.tensor([truth]))),
+                has_margins=without_margins(pixels).shape != pixels.shape,
+                plain_right=bool(is_right(model, undefended[None], torch.tensor([truth]))),
                 minority_reports_right=defences.minority_reports(oracle) == defences.Answer(truth),
                 minority_reports_certified=defences.certified_right_or_alerted(oracle, truth),
                 patchcleanser_right=defences.patchcleanser(oracle).label == truth,
@@ -77,6 +89,8 @@ def certify_sample(
         )
 
     return Certification(
+        model=model.identity,
+        data=images_identity(sample.name, sample.folders, (each.sha256 for each in verdicts)),
         patch=str(patch),
         masks=masks,
         images=len(verdicts),

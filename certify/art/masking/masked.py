@@ -1,6 +1,6 @@
 """Classifying one image under its masks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from torch import Tensor
 
@@ -14,8 +14,9 @@ from detectors.protocol import Pixels
 
 # Relative to the largest score, or to 1. A different batch changes an fp32 score by about 1e-6.
 FIRM_LEAD = 1e-3
-_PIXELS_AT_ONCE = 128 * 32 * 32
-_FEWEST_AT_ONCE = 12
+_PIXELS_IN_FIRST_BATCH = 16 * 32 * 32
+_FEWEST_AT_ONCE = 6
+_LARGEST_GROWTH = 8
 
 
 def read_patch(text: str) -> Patch:
@@ -29,7 +30,11 @@ def read_patch(text: str) -> Patch:
 
 
 class Masked:
-    """An `Oracle` for one image. The masks depend on the image's size, never on its content."""
+    """An `Oracle` for one image. The masks depend on the image's size, never on its content.
+
+    White margins are kept, whatever the model does without a defence. A patch could move the crop,
+    and so change the pixels outside the mask that hides it.
+    """
 
     def __init__(
         self, model: Classifier, pixels: Pixels, patch: Patch, masks_per_axis: int
@@ -48,16 +53,21 @@ class Masked:
 
     def votes(self, pairs: Sequence[Pair]) -> Iterator[Vote]:
         """Yield the vote for each pair of masks. Votes are computed in batches, and cached."""
-        at_once = max(_PIXELS_AT_ONCE // self.image[0].numel(), _FEWEST_AT_ONCE)
-        for start in range(0, len(pairs), at_once):
+        first = max(_PIXELS_IN_FIRST_BATCH // self.image[0].numel(), _FEWEST_AT_ONCE)
+        start = 0
+        while start < len(pairs):
+            # Batches grow, because a caller that stops at a wrong vote usually stops early.
+            at_once = min(first + start, _LARGEST_GROWTH * first)
             wanted = [frozenset(pair) for pair in pairs[start : start + at_once]]
+            start += at_once
             if new := [masks for masks in wanted if masks not in self._known]:
                 self._known.update(
-                    zip(new, _votes(self._model.scores(self._under(new))), strict=True)
+                    zip(new, _votes(self._model.scores(self.under(new))), strict=True)
                 )
             yield from (self._known[masks] for masks in wanted)
 
-    def _under(self, sets: Sequence[frozenset[int]]) -> Tensor:
+    def under(self, sets: Sequence[Iterable[int]]) -> Tensor:
+        """Return a copy of the image for each set of masks, with those masks drawn on it."""
         images = self.image.repeat(len(sets), 1, 1, 1)
         for image, masks in zip(images.numpy(), sets, strict=True):
             for x1, y1, x2, y2 in (self._rects[mask] for mask in masks):
@@ -65,9 +75,12 @@ class Masked:
         return images
 
 
-def _votes(scores: Tensor) -> Iterator[Vote]:
+def leads(scores: Tensor) -> Tensor:
+    """Return each row's lead in the unit of `FIRM_LEAD`, or 0 if a score is not finite."""
     best, second = scores.topk(2).values.T
-    firm = scores.isfinite().all(1) & (
-        best - second > FIRM_LEAD * scores.abs().amax(1).clamp(min=1)
-    )
-    return map(Vote, scores.argmax(1).tolist(), firm.tolist())
+    relative: Tensor = (best - second) / scores.abs().amax(1).clamp(min=1)
+    return relative.where(scores.isfinite().all(1), 0)
+
+
+def _votes(scores: Tensor) -> Iterator[Vote]:
+    return map(Vote, scores.argmax(1).tolist(), (leads(scores) > FIRM_LEAD).tolist())

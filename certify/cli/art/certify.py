@@ -59,3 +59,11 @@ def certify(
         f"{masks}. It says nothing about the undefended model.",
         "dim",
     )
+    with_margins = sum(each.has_margins for each in result.verdicts)
+    if with_margins and classifier.description.trim_margins:
+        say(
+            f"Images with white margins: {with_margins}. The undefended model trims them. The "
+            "defences use the whole image, because a patch could change what is trimmed. To "
+            "certify a picture without its margins, crop the file first.",
+            "dim",
+        )

@@ -23,10 +23,11 @@ def classify(
     device: options.Device = None,
 ) -> None:
     """Print the predicted class of each image."""
-    from certify.art.answers import defended_answers, find_images, plain_answers
+    from certify.art.answers import Prediction, defended_answers, find_images, plain_answers
     from certify.art.masking.masked import read_patch
     from certify.art.model_file import load_model
     from certify.errors import InputError
+    from certify.files import file_hash
     from certify.report.terminal import say
 
     if (defense is None) != (patch is None):
@@ -39,7 +40,13 @@ def classify(
     names, pairs = classifier.description.task.classes, zip(paths, answers, strict=True)
     if as_json:
         rows = [
-            {"image": str(path), "class": names[label], "alert": alert}
+            Prediction(
+                image=str(path),
+                sha256=file_hash(path),
+                label=names[label],
+                alert=alert,
+                model=classifier.identity,
+            ).model_dump(by_alias=True)
             for path, (label, alert) in pairs
         ]
         print(json.dumps(rows, indent=1))

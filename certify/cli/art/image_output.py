@@ -6,7 +6,6 @@ from pathlib import Path
 import typer
 
 from certify.art.cnn import Cnn
-from certify.art.pixels import read_image
 from certify.errors import InputError
 from certify.overwriting import FileType, check_output
 from certify.report.terminal import say
@@ -23,7 +22,7 @@ def check_image_output(out: Path, source: Path | None, suffixes: Sequence[str]) 
 
 def judge(model: Cnn, path: Path, target: int) -> None:
     """Classify the saved file and print the result. Exit with 1 unless it is the target class."""
-    probabilities = model.scores(read_image(path, model.description.side)[None])[0].softmax(0)
+    probabilities = model.scores(model.description.framing.read(path)[None])[0].softmax(0)
     names, seen = model.description.task.classes, int(probabilities.argmax())
     verdict = f"{path} is classified as {names[seen]} ({percent(float(probabilities[seen]))})"
     if seen != target:

@@ -23,7 +23,7 @@ def mimic(
     from certify.art.attacks import mimicry
     from certify.art.cnn import with_gradients
     from certify.art.model_file import load_model
-    from certify.art.pixels import read_image, to_pixels
+    from certify.art.pixels import to_pixels
     from certify.art.task import find_class
     from certify.cli.art.image_output import check_image_output, judge
     from certify.cli.progress import progress_bars
@@ -32,7 +32,7 @@ def mimic(
     check_image_output(out, like, (".png",))
     network = with_gradients(load_model(model, device))
     label = find_class(target, network.description.task.classes, "--target")
-    original = read_image(like, network.description.side) if like else None
+    original = network.description.framing.read(like) if like else None
     with progress_bars() as bar:
         image = mimicry.mimic(network, label, original, closeness, steps, seed, bar("steps"))
     save_image(to_pixels(image), out)

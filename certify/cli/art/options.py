@@ -24,5 +24,12 @@ Recipe = Annotated[
 Epochs = Annotated[int | None, Option(min=1, help="The number of epochs. Default: the recipe's.")]
 Generations = Annotated[int, Option(min=1, help="The number of generations to evolve.")]
 Population = Annotated[int, Option(min=2, help="The number of programs per generation.")]
+TrimMargins = Annotated[
+    bool,
+    Option(
+        "--trim-margins/--keep-margins",
+        help="Whether the model removes white margins from every image before it resizes it.",
+    ),
+]
 Masks = Annotated[int, Option(min=2, max=16, help="The number of mask positions per axis.")]
 Png = Annotated[Path, Option(help="The PNG file to write.")]

@@ -23,6 +23,7 @@ def study(
     population: art.Population = 30,
     queries: Annotated[int, Option(min=1, help="Queries per image at each epsilon.")] = 100,
     limit: art.Limit = None,
+    trim_margins: art.TrimMargins = True,
     seed: options.Seed = 0,
     device: options.Device = None,
 ) -> None:
@@ -39,7 +40,9 @@ def study(
 
     check_study_folder(out)
     recipe = load_recipe("cnn", config, epochs=epochs)
-    settings = StudyOptions(backbone, recipe, generations, population, queries, limit, seed, device)
+    settings = StudyOptions(
+        backbone, recipe, generations, population, queries, limit, trim_margins, seed, device
+    )
     with progress_bars() as stages:
         result = run_study(data, second, positive or [], settings, out, stages)
     write_study(result, out)

@@ -28,6 +28,7 @@ def brain(
     split: options.TrainingSplit = None,
     generations: art.Generations = 30,
     population: art.Population = 30,
+    trim_margins: art.TrimMargins = True,
     seed: options.Seed = 0,
 ) -> None:
     """Evolve a Brain Programming classifier, and print its program."""
@@ -45,6 +46,7 @@ def brain(
             out,
             generations=generations,
             population=population,
+            trim_margins=trim_margins,
             seed=seed,
             stages=stages,
         )
@@ -74,6 +76,7 @@ def _network_command(kind: str, summary: str, default_backbone: str) -> None:
             int | None, Option(help="The input size in pixels. Images are stretched to a square.")
         ] = None,
         patch_training: PatchTraining = None,
+        trim_margins: art.TrimMargins = kind == "cnn",
         seed: options.Seed = 0,
         device: options.Device = None,
     ) -> None:
@@ -89,7 +92,15 @@ def _network_command(kind: str, summary: str, default_backbone: str) -> None:
         say(f"Training on {collection.folder}.")
         with progress_bars() as stages:
             train_cnn(
-                collection, positive, backbone, recipe, out, seed=seed, device=device, stages=stages
+                collection,
+                positive,
+                backbone,
+                recipe,
+                out,
+                trim_margins=trim_margins,
+                seed=seed,
+                device=device,
+                stages=stages,
             )
         say(f"Model: {out}")
 

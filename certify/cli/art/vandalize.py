@@ -45,7 +45,6 @@ def vandalize(
     from certify.art.attacks import vandalism
     from certify.art.cnn import imagenet_inception, with_gradients
     from certify.art.model_file import load_model
-    from certify.art.pixels import squared
     from certify.art.task import find_class
     from certify.cli.art.image_output import check_image_output, judge
     from certify.cli.progress import progress_bars
@@ -60,7 +59,7 @@ def vandalize(
     pixels = ImageFile.read(image).decode() if image else None
     network = with_gradients(load_model(model, device)) if model else imagenet_inception(device)
     label = find_class(target, network.description.task.classes, "--target")
-    original = None if pixels is None else squared(pixels, network.description.side)
+    original = None if pixels is None else network.description.framing(pixels)
     with progress_bars() as stages:
         drawing = vandalism.vandalize(
             network, label, mode, original, strokes=strokes, steps=steps, seed=seed, stages=stages
