@@ -20,7 +20,8 @@ from certify.evaluation.model import read_report
 from certify.training.guard import training
 from certify.training.guard.calibration import images_needed, lowest_threshold
 from tests.support.labelled import write
-from tests.support.scenes import FACTORY, Blocks, edit_json, make_scenes
+from tests.support.networks import untrained_rescorer
+from tests.support.scenes import FACTORY, NAMES, Blocks, edit_json, make_scenes
 from tests.support.shared import shared
 
 GUARD_ONLY = {"defense": {"views": "none"}}
@@ -117,6 +118,16 @@ def test_every_output_covers_the_guard(cli, guard, scenes, tmp_path):
     certify.run(FACTORY, scenes, out=run)
     assert "guard" not in json.loads((run / "report.json").read_text())
     assert gate("{min_alone: {over: 0}}") == 2
+
+
+def test_the_guard_works_beside_a_rescorer(guard, scenes, tmp_path):
+    rescorer, run = untrained_rescorer(tmp_path / "r.safetensors", NAMES), tmp_path / "run"
+    report = certify.run(FACTORY, scenes, guard=guard, rescorer=rescorer, out=run)
+    assert report.guard.combined.far.certified >= report.certified.far.certified > 0
+    assert certify.verify(run, rerun="all", guard=guard)
+    image = ImageFile.read(scenes.parent / "scene00.png").decode()
+    found = certify.DefendedDetector.from_run(run, guard=guard)(image)
+    assert len(found) >= 3 and not found.alert
 
 
 def test_the_guard_certifies_nothing_without_its_preconditions(guard, scenes, tmp_path):

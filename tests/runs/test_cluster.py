@@ -14,6 +14,7 @@ from certify.runs.cluster.model_bundle import ModelBundle
 from detectors.protocol import LoadOptions
 from tests.support import scenes as blocks
 from tests.support.labelled import write
+from tests.support.networks import untrained_rescorer
 from tests.support.scenes import make_scenes
 from tests.support.shared import ROOT, shared
 
@@ -146,12 +147,16 @@ def test_a_workers_error_is_one_message(address, project):
     assert done.returncode == 2 and "scene01.png" in done.stderr and done.stderr.count("\n") == 1
 
 
-def test_a_local_cluster_runs_yolo(tmp_path, monkeypatch, yolov8n):
+def test_a_local_cluster_runs_yolo_and_a_rescorer(tmp_path, monkeypatch, yolov8n):
     monkeypatch.chdir(tmp_path)
     data = shared("data/coco/annotations/instances_tune.json")
-    done = on_cluster(yolov8n.source, data, "local", "--limit", "2", "--device", "cpu")
+    rescorer = untrained_rescorer(tmp_path / "r.safetensors", ["person"])
+    options = "--limit", "2", "--device", "cpu", "--rescorer", str(rescorer)
+    done = on_cluster(yolov8n.source, data, "local", *options)
     assert done.returncode == 0, done.stderr
-    spread, single = read_report(Path("spread")), certify.run(yolov8n, data, limit=2, out="single")
+    spread = read_report(Path("spread"))
+    single = certify.run(yolov8n, data, limit=2, rescorer=rescorer, out="single")
+    assert spread.objects == single.objects and spread.provenance.rescorer
     assert spread.certified == single.certified and spread.certified.far.certified
     assert spread.provenance.model == "yolov8n.pt"
 

@@ -116,3 +116,24 @@ def tiny_dinov2(folder):
     )
     transformers.Dinov2Model(config).save_pretrained(folder)
     return str(folder)
+
+
+def untrained_rescorer(path, names):
+    """Saves a tiny rescorer with seeded weights for these classes."""
+    from certify.defense.rescorer.info import Backbone, RescorerInfo
+    from certify.defense.rescorer.network import Features, Network
+    from certify.defense.rescorer.rescorer import save_rescorer
+
+    torch.manual_seed(0)
+    backbone = Backbone(
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        mlp_ratio=2,
+        use_swiglu_ffn=False,
+    )
+    info = RescorerInfo(
+        format=1, backbone=backbone, objects=dict.fromkeys(names, 50), seen_images=[]
+    )
+    save_rescorer(path, Network(Features(backbone), len(names)), info)
+    return path
