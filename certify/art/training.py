@@ -35,7 +35,26 @@ def train_cnn(
     device: str | None = None,
     stages: Stages = no_stages,
 ) -> Cnn:
-    """Train a CNN and save it. Repeating an interrupted call resumes from its last checkpoint."""
+    """Train a CNN and save it. Repeating an interrupted call resumes from its last checkpoint.
+
+    Args:
+        collection: The training images.
+        positive: The class to separate from the rest, or None to separate all classes.
+        backbone: The network, as `build_backbone` names it.
+        recipe: The training settings.
+        out: The model's file. The resized images are kept next to it during the training.
+        trim_margins: Whether the model removes white margins from every image.
+        seed: The random seed.
+        device: Where to train. None means CUDA if it is available.
+        stages: Receives the progress.
+
+    Returns:
+        The trained model.
+
+    Raises:
+        InputError: If the images or `out` cannot be used, or the training diverges.
+        ModelError: If the backbone or the device cannot be used.
+    """
     check_out(out, collection.folder, backbone.partition("@")[2])
     task = Task.of(collection, positive)
     name = backbone.partition("@")[0]

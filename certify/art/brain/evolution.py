@@ -51,7 +51,24 @@ def train_brain(
     seed: int = 0,
     stages: Stages = no_stages,
 ) -> Brain:
-    """Evolve a classifier and save it. Repeating an interrupted call resumes the evolution."""
+    """Evolve a classifier and save it. Repeating an interrupted call resumes the evolution.
+
+    Args:
+        collection: The training images.
+        positive: The class to separate from the rest, or None to separate all classes.
+        out: The model's file. The resized images are kept next to it during the training.
+        generations: The number of generations to evolve.
+        population: The number of programs per generation.
+        trim_margins: Whether the model removes white margins from every image.
+        seed: The random seed.
+        stages: Receives the progress.
+
+    Returns:
+        The best program with its SVM.
+
+    Raises:
+        InputError: If the images or `out` cannot be used, or a class has too few images.
+    """
     check_out(out, collection.folder)
     task = Task.of(collection, positive)
     sample = draw_sample(collection, task, IMAGES_FOR_THE_SVM)
