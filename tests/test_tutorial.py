@@ -32,5 +32,5 @@ def test_the_tutorial_leads_from_a_model_to_a_passed_gate(cli, tmp_path, monkeyp
             write(tmp_path / "policy.yaml", block)
         else:
             exec(block, program)
-    assert ran == ["data", "tune", "run", "report", "explain", "gate", "verify"]
+    assert ran == ["data", "tune", "run", "report", "report", "explain", "gate", "verify"]
     assert len(program["found"]) and (tmp_path / "run/gate.html").is_file()

@@ -17,7 +17,7 @@ def compare(
         Path | None, Option(help="Write compare.html and compare.json into this folder.")
     ] = None,
 ) -> None:
-    """Compare two runs on the same data: which objects B gains and loses."""
+    """Compare two runs on the same data."""
     from certify.report.terminal import say
     from certify.review.compare import compare as compare_runs
     from certify.review.compare_output import PAGE_FILE, show_comparison

@@ -26,7 +26,7 @@ def data(
     ] = None,
     count: Annotated[int, Option(min=1, help="The number of images that --draw saves.")] = 8,
 ) -> None:
-    """Show the images, objects, attributes and clips that are read from a dataset."""
+    """Show what is read from a dataset."""
     from certify.data.formats import read_dataset
     from certify.data.metadata import with_metadata
     from certify.data.summary import Summary
@@ -63,7 +63,9 @@ def _show(source: str, summary: "Summary") -> None:
     ]
     show_table("Read", ("", "count"), totals)
     by_count = sorted(summary.classes.items(), key=lambda row: -row[1])
-    show_table("Objects by class", ("class", "objects"), by_count)
+    show_table("Objects by class", ("class", "objects"), [row for row in by_count if row[1]])
+    if empty := [name for name, count in by_count if not count]:
+        say(f"Classes without objects: {listed(empty, _MOST_SHOWN)}")
     if summary.attributes:
         rows = [(key, about.objects, about.values) for key, about in summary.attributes.items()]
         show_table("Attributes, for --only and --by", ("attribute", "objects", "values"), rows)

@@ -40,6 +40,8 @@ def detect(
             f"The certificates are for {certified.machine}, but this is "
             f"{detector.binding.machine}. Check them here with `certify verify RUN --rerun all`."
         )
+    if not certified:
+        say("The config is not a run's certified.yaml, so no certificate is checked to apply.")
     with progress_bars() as bar:
         results = job.run(detector, bar("images"))
     recovered = sum(box["recovered"] for box in results.boxes)

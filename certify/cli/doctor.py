@@ -28,7 +28,7 @@ def doctor(
     precision: options.Precision = "fp32",
     device: options.Device = None,
 ) -> None:
-    """Check that this machine runs a model correctly, and time a frame. Exits 1 on a failure."""
+    """Check that this machine runs a model correctly. Exits 1 on a failure."""
     from certify.report.terminal import say
     from certify.runs.doctor import doctor as examine
 

@@ -67,6 +67,7 @@ def gate(
         files.write_error(error)
         raise
     files.write(result)
+    say("The claim of the whole run:", "bold")
     for line in (result.report.claim.statement, *result.notes, *result.lost, ""):
         say(line)
     for title, checks in result.sections().items():

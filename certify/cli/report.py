@@ -33,4 +33,6 @@ def report(
         say(
             f"These certificates are for the defence in {run / 'certified.yaml'}. Deploy that file."
         )
+    if patch or classes or only or config:
+        say(f"This replaced the run's report. `certify report {run}` restores the run's own.")
     say(f"Report: {run / 'report.html'}")

@@ -36,8 +36,9 @@ def tune(
     ] = None,
     **shared: Any,
 ) -> None:
-    """Find the thresholds that certify the most objects within a given loss of precision.
+    """Choose the defence's thresholds.
 
+    They certify the most objects within a given loss of precision.
     The result is written as a config file. Its other settings are copied from --config.
     """
     from certify import api
@@ -60,7 +61,7 @@ def tune(
         (name, choice.defense.lines, f"{choice.loss:.1f}", *map(percent, choice.recall))
         for name, choice in (("one threshold", tuned.single), ("tuned", tuned.best))
     )
-    show_table("On the tuning images, one patch", ("", "lines", "precision lost", *LOCATIONS), rows)
+    show_table("On the tuning images, one patch", ("", "lines", "points lost", *LOCATIONS), rows)
     defense = tuned.config.defense
     say(f"Thresholds: inner {defense.inner_threshold:g}, edge {defense.edge_threshold:g}")
     say(f"Rival penalty: {defense.rival_penalty:g}. Prune threshold: {defense.prune_threshold:g}.")

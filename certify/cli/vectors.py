@@ -14,7 +14,7 @@ def vectors(
     limit: Annotated[int, Option(min=1, help="Use the run's first N images.")] = 8,
     model: Annotated[str | None, Option(help="The run's model, if it has moved.")] = None,
 ) -> None:
-    """Write test vectors for a port of the defence to another language."""
+    """Write test vectors for a port of the defence."""
     from certify.report.terminal import say
     from certify.review.vectors import write_vectors
 

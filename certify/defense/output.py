@@ -21,7 +21,7 @@ class Defended(Detections):
     """The defence's output: first the base boxes, then the boxes recovered from views.
 
     Attributes:
-        base: The plain detector's boxes. In the output, some of them may have grown.
+        base: The undefended detector's boxes. In the output, some of them may have grown.
         unused: The whole image's boxes below the base threshold that are not in the output.
         alert_boxes: Where the guard saw objectness that no output box explains.
     """

@@ -36,10 +36,12 @@ def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Ce
         if threat.patches == 2
         else "one patch, wherever it is placed and whatever it shows"
     )
+    split = f" (split {data.split})" if data.split else ""
     sentences = [
         f"{percent(anywhere.recall)} of the labelled objects ({anywhere.certified} of "
-        f"{anywhere.total}) in {_images(data)} of {data.source} are proved to stay detected "
-        f"under {attack}.",
+        f"{anywhere.total}) in {_images(data)} of {data.source}{split} are proved to stay "
+        f"detected under {attack}.",
+        f"This holds for {provenance.model} inside the defence, not for that model on its own.",
         f"{'Each' if threat.patches == 2 else 'The'} patch is {_patch(threat)}.",
         f"An object counts as detected if {_detected(config)}.",
         *_counted(data, config.scope),
@@ -50,9 +52,9 @@ def state_claim(config: Config, data: Data, provenance: Provenance, anywhere: Ce
             f"The detector is {provenance.model} inside the defence ({_defence(config)}), and its "
             "output is not filtered afterwards.",
             *_rescorer(provenance),
-            f"The runtime is {provenance.runtime}, and the precision is {provenance.precision}.",
-            "A rotated patch, or a patch of any other shape, is covered only if it fits inside "
-            "the upright patch.",
+            f"The runtime is {provenance.runtime}, with the number format {provenance.precision}.",
+            "The proof applies to a rotated patch, or a patch of another shape, only if it fits "
+            "inside the upright patch.",
         ],
         not_claimed=_not_claimed(threat),
     )

@@ -24,7 +24,7 @@ def render_markdown(report: Report, attack: Attack | None, warning: str | None) 
                 "Certified recall",
                 "Objects",
                 "95% interval",
-                "Largest patch (median, if any)",
+                "Largest certified square (median side)",
             ),
             (
                 (location, *figure, text.typical_patch(report, location))

@@ -107,8 +107,8 @@ def advice_tables(report: Report) -> list[Table]:
             "certified recall",
             advice.floors,
             lambda reach: Figure(_pixels(reach.least_height)),
-            f'Use it as in --only "height>=100px". At least {FEWEST_OBJECTS} objects are that '
-            "tall. The height was chosen on these images, so confirm it on others.",
+            f"Only heights that {FEWEST_OBJECTS} or more objects reach are listed. They were "
+            'chosen on these images, so confirm one on others, with --only "height>=Npx".',
         ),
     ]
     if trials := advice.thresholds:

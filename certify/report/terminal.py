@@ -84,7 +84,10 @@ def show_report(report: Report) -> None:
             for location, figure in text.certified_rows(report).items()
         ),
     )
-    say("* The median side, over the objects that are certified against any patch.", "dim")
+    say(
+        "* The side of the largest certified square: the median over the objects that have one.",
+        "dim",
+    )
     say(text.resampling(report), "dim")
     say("")
     for make in (tables.coverage_tables, tables.slice_tables, tables.track_tables):

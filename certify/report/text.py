@@ -74,8 +74,9 @@ def coverage_headline(report: Report) -> str:
     """Say how the result for any patch position depends on what a box must cover."""
     overlap, quarter, half = (percent(at.anywhere.recall) for at in report.at_coverage.values())
     return (
-        f"Certified at every patch position: {overlap} of the objects if a box only has to overlap "
-        f"the object, {quarter} if it must cover more than 25% of it, and {half} if more than 50%."
+        f"If any overlap is enough, {overlap} of the objects are certified at every patch "
+        f"position. If the box must cover more than 25% of the object, the result is {quarter}. "
+        f"For more than 50%, it is {half}."
     )
 
 
@@ -102,7 +103,7 @@ def threat(report: Report) -> str:
 
 
 def typical_patch(report: Report, location: Location) -> str:
-    """Return the median of the largest patches, over the objects certified against any patch."""
+    """Return the median of the largest patches, over the objects that have one."""
     sides = [side for item in report.objects if (side := item.largest_patch[location])]
     return f"{statistics.median_low(sides)} px" if sides else "n/a"
 
@@ -235,6 +236,6 @@ def mapping(report: Report) -> str:
     pairs = report.data.class_mapping.items()
     same = sum(name == target for name, target in pairs)
     others = [f"{name} -> {target}" for name, target in pairs if target not in (name, None)]
-    matched = "; ".join([f"{same} with the model's own name"] * bool(same) + others)
+    matched = "; ".join([f"{same} match the model's by name"] * bool(same) + others)
     uncounted = ", ".join(report.data.uncounted)
     return f"Classes: {matched}." + (f" Not counted: {uncounted}." if uncounted else "")

@@ -174,8 +174,9 @@ def _floor(name: str, hits: int, total: int, low: float, floor: float, bound: Bo
     if not total:
         raise InputError(f"{name}: the run has nothing to count there")
     value = low if bound == "lower" else hits / total
-    shown = f"lower end {lower_bound(value)}" if bound == "lower" else percent(value)
-    return Check(name, f"{shown} ({hits}/{total})", f"at least {floor * 100:g}%", value >= floor)
+    found = f"{percent(hits / total)} ({hits}/{total}), lower end {lower_bound(low)}"
+    required = f"{'lower end ' * (bound == 'lower')}at least {floor * 100:g}%"
+    return Check(name, found, required, value >= floor)
 
 
 def _count(name: str, count: int, least: int) -> Check:

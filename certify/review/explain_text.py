@@ -81,7 +81,7 @@ def details(explained: ExplainedObject) -> Iterator[str]:
 
 def _side(failing: FailingSide) -> str:
     place = _PLACES[failing.location].format(_SIDES[failing.side])
-    start = f"{failing.side.capitalize()}: no witness for a patch {place}."
+    start = f"{failing.side.capitalize()} side: no witness for a patch {place}."
     if not (miss := failing.near_miss):
         return f"{start} No view that hides more of this side has a box on it."
     return f"{start} Best near miss: {miss.name}, score {miss.score:.3f}; {miss.reason}."

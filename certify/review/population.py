@@ -45,8 +45,8 @@ class Population:
         if set(run_scope) - set(self._scope) and self._may_reach_outside(run_scope):
             raise InputError(
                 f"the run counts only objects with {', '.join(map(str, run_scope))}, but the "
-                "floors apply to others too. Run `certify report` with a wider scope, or state "
-                "this scope in a requirement's `only`"
+                "floors apply to others too. Run `certify report RUN` without --only (and without "
+                "a `scope` in the config), or state this scope in a requirement's `only`"
             )
         data = self.report.data
         wanted = classes_in(self._scope, list(data.class_mapping)) if data.uncounted else set()

@@ -98,7 +98,7 @@ def test_a_requirement_has_the_figures_of_a_report_with_its_scope(only, run):
     report = certify.rederive(run, only=only)
     far, clean = report.certified.far, report.defended
     assert found == [
-        f"lower end {lower_bound(interval[0])} ({hits}/{total})"
+        f"{hits / total:.1%} ({hits}/{total}), lower end {lower_bound(interval[0])}"
         for interval, hits, total in (
             (far.interval, far.certified, far.total),
             (clean.precision_interval, clean.true_boxes, clean.true_boxes + clean.false_boxes),
