@@ -128,7 +128,9 @@ def check_rerun_model(
         ModelError: It cannot be loaded.
     """
     ran, certified = rerun.ran, certified_binding(report)
-    if (ran.weights, ran.factory_files) == (certified.weights, certified.factory_files):
+    model_keys = {"weights", "factory_files", "fully_hashed", "preprocessing"}
+    is_own = ran.model_dump(include=model_keys) == certified.model_dump(include=model_keys)
+    if ran.weights and is_own:
         check_model(folder, report, model, dataset)
         return
     if not ran.fully_hashed:

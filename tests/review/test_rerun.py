@@ -270,3 +270,10 @@ def test_an_export_is_deployed_with_the_config_that_its_rerun_wrote(cli, tmp_pat
     views = DefendedDetector(batching, report.config).with_passes(np.zeros((120, 160, 3), np.uint8))
     every_view = 2 * len(views[1].seen.views)
     assert certify.verify("run", rerun="all", model=batching).rerun.views_run == every_view
+
+
+def test_one_python_object_does_not_pass_for_another(scenes, tmp_path):
+    certify.run(Blocks(), scenes, out=tmp_path / "run")
+    certify.verify(tmp_path / "run", rerun="all", model=Faint(0.01))
+    with pytest.raises(InputError, match="cannot be compared with the rerun"):
+        certify.gate(tmp_path / "run", FLOOR | {"require_rerun": True}, model=Blocks())
