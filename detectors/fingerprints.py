@@ -46,7 +46,8 @@ def runs_only_library_code(model: torch.nn.Module) -> bool:
 
 def _is_library_object(instance: object) -> bool:
     """Whether an object's class is a library's, and nothing of the user's was put on either."""
-    classes = [kind for kind in type(instance).__mro__ if _in_library(kind)]
+    # Other libraries, such as Transformers, add their own methods to `Module` itself.
+    classes = filter(_in_library, set(type(instance).__mro__) - {torch.nn.Module})
     methods = (value for kind in classes for value in vars(kind).values() if isfunction(value))
     attributes = getattr(instance, "__dict__", {})
     return (

@@ -17,7 +17,12 @@ from tests.support.gallery import CLASSES, picture
 
 @pytest.fixture(scope="module")
 def model(cnn_file):
-    return load_model(cnn_file, "cpu")
+    """Centred on the test images, so that its votes differ however well it was trained."""
+    model, rng = load_model(cnn_file, "cpu"), np.random.default_rng(0)
+    oracles = (Masked(model, picture(kind, rng, (40, 29)), PixelPatch(9, 7), 3) for kind in CLASSES)
+    images = torch.cat([oracle.under([(0, 0)]) for oracle in oracles])
+    model.network[-1].bias.data -= model.scores(images).mean(dim=0)
+    return model
 
 
 @pytest.fixture(scope="module")

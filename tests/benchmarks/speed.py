@@ -57,6 +57,23 @@ def race(model, images, rival_lines, precisions):
         print(f"{name}: {total / len(images):.2f} s an image, {totals['plain loop'] / total:.1f}x")
 
 
+def rescorer_cost(model, rescorer, images):
+    """A frame without the rescorer, then what it adds when deployed and when certifying."""
+    plain = certify.DefendedDetector(model, device="cpu")
+    rescoring = certify.DefendedDetector(plain.detector, rescorer=rescorer, device="cpu").rescoring
+    totals = Counter()
+    for image in images:
+        start = perf_counter()
+        passes = plain.with_passes(image)[1]
+        totals["frame"] += perf_counter() - start
+        for name, use in (("deployed", rescoring.for_output), ("run", rescoring.for_evidence)):
+            totals[name] += seconds(partial(use, image, passes, plain.defense))
+    frame = totals.pop("frame")
+    print(f"a frame: {frame / len(images):.2f} s")
+    for name, total in totals.items():
+        print(f"the rescorer adds, {name}: {total / frame:.0%}")
+
+
 def one_image(folder, pixels, objects):
     """A COCO file in which these `(class, box)` are the labels of one image."""
     folder.mkdir()
@@ -147,7 +164,9 @@ def main():
         "--slow", nargs="*", default=[], help="raced on one image; their entry points take one line"
     )
     parser.add_argument("--timed", type=int, default=20, help="images that YOLO is raced on")
-    parser.add_argument("--only", choices=["race", "entry-points", "rerun", "stored"])
+    parser.add_argument("--only", choices=["race", "entry-points", "rerun", "stored", "rescorer"])
+    parser.add_argument("--rescorer", help="a file that `certify rescorer train` wrote")
+    parser.add_argument("--rival-lines", type=int, default=30, help="fewer are scaled up to 30")
     parser.add_argument("--rerun-images", type=int, nargs="*", default=[30, 106])
     given = parser.parse_args()
     samples = read_dataset(given.data).samples
@@ -157,7 +176,16 @@ def main():
         print(f"## {model}")
         quick = model in given.yolo
         if given.only in (None, "race"):
-            race(model, *((images, 30, ("fp32", "bf16")) if quick else (images[:1], 1, ["fp32"])))
+            race(
+                model,
+                *(
+                    (images, given.rival_lines, ("fp32", "bf16"))
+                    if quick
+                    else (images[:1], 1, ["fp32"])
+                ),
+            )
+        if quick and given.rescorer and given.only in (None, "rescorer"):
+            rescorer_cost(model, given.rescorer, images)
         if given.only in (None, "entry-points"):
             with tempfile.TemporaryDirectory() as scratch:
                 entry_points(model, images[0], *((20, 100) if quick else (1, 1)), Path(scratch))

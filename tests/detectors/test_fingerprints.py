@@ -48,6 +48,11 @@ def test_the_users_own_code_is_noticed(change, rcnn, monkeypatch):
     assert not runs_only_library_code(model)
 
 
+def test_a_method_that_another_library_adds_to_every_module_is_not(rcnn, monkeypatch):
+    monkeypatch.setattr(torch.nn.Module, "smart_apply", mine, raising=False)
+    assert runs_only_library_code(rcnn)
+
+
 def test_a_change_to_a_checkpoints_custom_layer_is_noticed(scenes, tmp_path, monkeypatch):
     path, run = tiny_yolo(tmp_path / "best.pt"), tmp_path / "run"
     assert load(path).identity.complete
