@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.speed COCO.json --yolo MODEL... --slow MODEL...
 
-It needs the `benchmark` extra. The art module's benchmarks are beside this file.
+ART is timed if the `benchmark` extra is installed. The art module's benchmarks are beside this file.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import json
 import tempfile
 from collections import Counter
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
 
@@ -50,7 +51,7 @@ def race(model, images, rival_lines, precisions):
         )
         for precision, detector in ours.items():
             totals[f"default, {precision}"] += seconds(partial(detector, image))
-        if number == 0:
+        if number == 0 and find_spec("art"):
             art = scale * seconds(rivals.arts_objectseeker(eager, frame, rival_lines))
             print(f"ART, first image: {art:.2f} s, {totals['plain loop'] / art:.1f}x")
     for name, total in totals.items():

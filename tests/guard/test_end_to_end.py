@@ -153,7 +153,7 @@ def test_a_report_says_when_the_guard_has_seen_its_images(guard, folder, tmp_pat
     report = certify.run(
         FACTORY, folder / "train", guard=guard, config=GUARD_ONLY, limit=3, out=tmp_path
     )
-    assert report.data.overlaps[0].startswith("3 of these images were used to train")
+    assert report.data.overlaps[0].startswith("3 of these images were also used to train")
 
 
 def test_detect_draws_the_alert(cli, folder, scenes, tmp_path):

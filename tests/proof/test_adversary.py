@@ -8,6 +8,7 @@ breaks the proof, to show that this adversary would find it.
 import dataclasses
 import itertools
 import zlib
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -122,6 +123,7 @@ def as_rescorer(adversary):
 
     rescorer = Rescorer.__new__(Rescorer)
     rescorer._run, rescorer._trust = run, torch.ones(1)
+    rescorer.identity = SimpleNamespace(sha256="")
     rescorer.classes_of = lambda names: np.array([0, 0, -1])
     return rescorer
 
