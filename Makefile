@@ -17,8 +17,9 @@ $(INSTALLED): pyproject.toml
 demo: install
 	$(BIN)/certify demo
 
+# One thread per worker: PyTorch's threads slow down many times over when they share a core.
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -186,7 +186,7 @@ def test_a_models_own_files_travel_and_no_others(spec, sent, tmp_path, monkeypat
         "optimizer.pt",
     ):
         write(tmp_path / "yolov8n" / name, "x")
-    bundle = ModelBundle.pack(spec, None, None, LoadOptions())
+    bundle = ModelBundle.pack(spec, None, None, None, LoadOptions())
     assert {path.name for path in bundle.contents} == sent
 
 
