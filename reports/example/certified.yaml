@@ -1,16 +1,20 @@
 # The certificates hold only with:
 #   hf:facebook/detr-resnet-50, torch on CPU (AVX512)
 #   precision fp32
-format: 1
+format: 2
+detector: {}
 defense:
   views: crop
-  lines: 10
+  lines: 4
+  fine_cuts: never
   depth: 1.0
   base_threshold: 0.25
-  inner_threshold: 0.6
-  edge_threshold: 0.65
-  rival_penalty: 0.0
-  prune_threshold: 0.6
+  inner_threshold: 0.53
+  edge_threshold: 0.63
+  rival_penalty: 0.3
+  rescorer_weight: 0.5
+  prune_threshold: 0.85
+  output_stage: grow
   match_class: true
   class_groups: {}
   tight_iou: null
@@ -21,3 +25,15 @@ threat:
   min_coverage: 0.0
   min_iou: 0.0
 class_map: {}
+scope: []
+certified_with:
+  weights: 161171cc5b0ca11a3ac9f9f375ec01cefd9edaed00b2c2255b408b1579b2709e
+  fully_hashed: true
+  class_names: 73813a07ec45d183d0e9e3875ddb201b655c69b41617e43eda3d8afaf5787b56
+  preprocessing: DetrImageProcessor, settings 73ecf25ff89ad3dd
+  precision: fp32
+  guard: null
+  rescorer: null
+  config: 133f71a37d83135add7e1b785ee95f611975ca5117991fabf78a930808ec901a
+  runtime: torch
+  device: CPU (AVX512)

@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.speed COCO.json --yolo MODEL... --slow MODEL...
 
-ART is timed if the `benchmark` extra is installed. The art module's benchmarks are beside this file.
+ART is timed if the `benchmark` extra is installed.
 """
 
 import argparse
@@ -167,7 +167,6 @@ def main():
     parser.add_argument("--timed", type=int, default=20, help="images that YOLO is raced on")
     parser.add_argument("--only", choices=["race", "entry-points", "rerun", "stored", "rescorer"])
     parser.add_argument("--rescorer", help="a file that `certify rescorer train` wrote")
-    parser.add_argument("--rival-lines", type=int, default=30, help="fewer are scaled up to 30")
     parser.add_argument("--rerun-images", type=int, nargs="*", default=[30, 106])
     given = parser.parse_args()
     samples = read_dataset(given.data).samples
@@ -179,11 +178,7 @@ def main():
         if given.only in (None, "race"):
             race(
                 model,
-                *(
-                    (images, given.rival_lines, ("fp32", "bf16"))
-                    if quick
-                    else (images[:1], 1, ["fp32"])
-                ),
+                *((images, 30, ("fp32", "bf16")) if quick else (images[:1], 1, ["fp32"])),
             )
         if quick and given.rescorer and given.only in (None, "rescorer"):
             rescorer_cost(model, given.rescorer, images)
