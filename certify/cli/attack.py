@@ -56,8 +56,8 @@ def attack(
         ),
     ] = "random",
     seed: options.Seed = 0,
-    model: Annotated[str | None, Option(help="The run's model, if it has moved.")] = None,
-    guard: Annotated[Path | None, Option(help="The run's guard, if it has moved.")] = None,
+    model: options.MovedModel = None,
+    guard: options.MovedGuard = None,
     rescorer: options.MovedRescorer = None,
     device: Annotated[
         str | None, Option(help="cpu, cuda, cuda:N or N. Default: the device that the run used.")

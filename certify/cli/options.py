@@ -39,6 +39,8 @@ Guard = Annotated[
 Rescorer = Annotated[
     Path | None, Option(help="A rescorer: the file that `certify rescorer train` wrote.")
 ]
+MovedGuard = Annotated[Path | None, Option(help="The run's guard, if it has moved.")]
+MovedModel = Annotated[str | None, Option(help="The run's model, if it has moved.")]
 MovedRescorer = Annotated[Path | None, Option(help="The run's rescorer, if it has moved.")]
 Patch = Annotated[
     str | None,

@@ -12,7 +12,7 @@ def vectors(
     run: options.Run,
     out: Annotated[Path, Option(help="The JSON file to write.")],
     limit: Annotated[int, Option(min=1, help="Use the run's first N images.")] = 8,
-    model: Annotated[str | None, Option(help="The run's model, if it has moved.")] = None,
+    model: options.MovedModel = None,
 ) -> None:
     """Write test vectors for a port of the defence."""
     from certify.report.terminal import say

@@ -24,7 +24,7 @@ def verify(
     ] = None,
     precision: options.CertifiedPrecision = None,
     device: options.Device = None,
-    guard: Annotated[Path | None, Option(help="The run's guard, if it has moved.")] = None,
+    guard: options.MovedGuard = None,
     rescorer: options.MovedRescorer = None,
     images: Annotated[
         Path | None, Option(help="The folder of the run's images, if they have moved.")

@@ -1,7 +1,7 @@
 """From stored passes to what is known about each object."""
 
 import hashlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,12 @@ from detectors.detections import Detections
 HEADLINE_COVERAGES = (0.0, 0.25, 0.5)
 _IMAGES_AT_ONCE = 100  # spreads NumPy's cost per call, and bounds the memory for witnesses
 
-# An image's admitted boxes, its witnesses, and how far each box is above its threshold.
-_Assessed = tuple[ViewBoxes, Witnesses, Floats]
+
+class _Assessed(NamedTuple):
+    admitted: ViewBoxes
+    surplus: Floats  # how far each admitted box is above its threshold
+    witnesses: Witnesses
+    fits: Flags  # for each of the witnesses' pairs: whether the box fits no neighbour better
 
 
 class Assessment:
@@ -60,7 +64,6 @@ class Assessment:
         self.found_clean: list[bool] = []
         self.witnesses: list[list[dict[str, Any]]] = []
         self.margins: list[list[float]] = []
-        self._fits: list[Flags] = []  # for each pair of the current block of images
         self._content = hashlib.sha256(record.pipeline.encode())
 
         coverages, patches = sorted({*self.plotted, *HEADLINE_COVERAGES}), config.threat.patches
@@ -70,13 +73,13 @@ class Assessment:
                 self._assess_image(key, Truth.of(sample, counted.match))
                 for sample, key in images[start : start + _IMAGES_AT_ONCE]
             ]
-            found = Witnesses.join([witnesses for _, witnesses, _ in block])
+            found = Witnesses.join([image.witnesses for image in block])
             own = found.against(config.threat)
-            unshared = found.take(np.concatenate(self._fits)).against(config.threat)
-            self._fits.clear()
+            fits = np.concatenate([image.fits for image in block])
+            unshared = found.take(fits).against(config.threat)
             parts = own, unshared, *map(found.covering, coverages)
             covers.append([part.cover(patches) for part in parts])
-            sources = (admitted for admitted, witnesses, _ in block for _ in witnesses.objects)
+            sources = (image.admitted for image in block for _ in image.witnesses.objects)
             self.witnesses += map(_describe, sources, own.needed(patches))
             self.margins += self._margins(own, block).tolist()
         self.cover, self.unshared, *others = map(Cover.join, zip(*covers, strict=True))
@@ -84,10 +87,10 @@ class Assessment:
         self.evidence_hash = self._content.hexdigest()
 
     def _margins(self, own: Witnesses, block: list[_Assessed]) -> Floats:
-        _, witnesses, surplus = zip(*block, strict=True)
+        surplus = [image.surplus for image in block]
         # A pair's `box` is a row of its own image.
         starts = np.cumsum([0, *map(len, surplus[:-1])])
-        first_box = np.repeat(starts, [len(part.objects) for part in witnesses])
+        first_box = np.repeat(starts, [len(image.witnesses.objects) for image in block])
         rows, threat = first_box[own.pairs["object"]] + own.pairs["box"], self._config.threat
         patch_wh = patch_sizes(threat.shape, own.image_wh, own.objects)
         return certificate_margins(own, np.concatenate(surplus)[rows], patch_wh, threat.patches)
@@ -102,7 +105,6 @@ class Assessment:
         found = find_witnesses(
             admitted, truth.object_boxes, truth.object_labels, defense, self.kinds
         )
-        self._fits.append(fit_their_object(found, admitted.found, truth, self.kinds))
         if record.guard:
             objectness = self._evidence.objectness(record.guard_key, key)
             self._content.update(record.guard_key.encode() + pack_objectness(objectness))
@@ -111,7 +113,8 @@ class Assessment:
             self.guard.append(
                 assess_guard(objectness, rule, size, output, truth, cuts, threat, self.kinds)
             )
-        return admitted, found, surplus
+        fits = fit_their_object(found, admitted.found, truth, self.kinds)
+        return _Assessed(admitted, surplus, found, fits)
 
     def _add_clean(self, passes: Passes, output: Defended, truth: Truth) -> None:
         base, recovered = output.take(~output.recovered), output.take(output.recovered)

@@ -20,7 +20,7 @@ from certify.proof.guarantees import guaranteed_coverage, guaranteed_iou
 from certify.proof.threat import Threat
 from detectors.boxes import Boxes, Flags, Floats, Ints, rows_at_once
 
-_INWARD = np.array([1, 1, -1, -1])
+INWARD = np.array([1, 1, -1, -1])  # times this, a deeper cut is a larger number on every side
 _PAIR = np.dtype(
     [("object", "i8"), ("box", "i8"), ("view", "i8", 4), ("coverage", "f8"), ("iou", "f8")]
 )
@@ -89,10 +89,10 @@ class Witnesses:
 
     def _cuts(self) -> Ints:
         """(objects, 4): the part of the image that every one of an object's witnesses sees."""
-        inward = self._frames() * _INWARD
+        inward = self._frames() * INWARD
         owners, starts = np.unique(self.pairs["object"], return_index=True)
-        inward[owners] = np.maximum.reduceat(self.pairs["view"] * _INWARD, starts)
-        return np.asarray(inward * _INWARD)
+        inward[owners] = np.maximum.reduceat(self.pairs["view"] * INWARD, starts)
+        return np.asarray(inward * INWARD)
 
     def _frames(self) -> Ints:
         return np.hstack([np.zeros_like(self.image_wh), self.image_wh])
@@ -135,6 +135,6 @@ def find_witnesses(
 def _smallest_views(pairs: np.ndarray) -> np.ndarray:
     """Of one object's pairs, one for each view that contains no other witness's view."""
     pairs = pairs[np.sort(np.unique(pairs["view"], axis=0, return_index=True)[1])]
-    inward = pairs["view"] * _INWARD
+    inward = pairs["view"] * INWARD
     contains = (inward[:, None] <= inward).all(axis=2)
     return np.asarray(pairs[contains.sum(axis=1) == 1])

@@ -14,12 +14,10 @@ from certify.defense.kinds import Kinds
 from certify.defense.settings import Defense
 from certify.defense.views import ViewBoxes
 from certify.proof.certificate import CERTIFIED, verdicts
-from certify.proof.certifier import Witnesses
+from certify.proof.certifier import INWARD, Witnesses
 from certify.proof.pairs import pair_verdicts
 from certify.proof.threat import LOCATIONS, Threat
 from detectors.boxes import Floats, Ints
-
-_INWARD = np.array([1, 1, -1, -1])
 
 
 def admit_as_witnesses(
@@ -48,7 +46,7 @@ def certificate_margins(
     surplus = surplus[order]
     # A step between objects that exceeds any coordinate makes the running maximum start again.
     step = owner[:, None] * (2 * witnesses.image_wh.max(initial=0) + 1)
-    cuts = (np.maximum.accumulate(views * _INWARD + step) - step) * _INWARD
+    cuts = (np.maximum.accumulate(views * INWARD + step) - step) * INWARD
     scene = witnesses.objects[owner], witnesses.image_wh[owner], patch_wh[owner]
     proved = verdicts(cuts, *scene) == CERTIFIED
 

@@ -39,3 +39,10 @@ class Runtime(Protocol):
         Returns:
             The results, in the order of the inputs.
         """
+
+
+def describe_fp32(runtime: Runtime, other_libraries: dict[str, str]) -> str:
+    """Name a runtime, its device and the libraries' versions. Evidence is keyed by this text."""
+    libraries = runtime.libraries | other_libraries
+    listed = ", ".join(f"{name} {version}" for name, version in libraries.items())
+    return f"{runtime.name}, fp32, on {runtime.device} ({listed})"

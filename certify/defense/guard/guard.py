@@ -20,7 +20,7 @@ from certify.files import reading
 from certify.tensor_files import read_description, write_tensors
 from detectors.errors import blaming
 from detectors.protocol import Pixels, versions
-from detectors.runtimes import Outputs, Runtime
+from detectors.runtimes import Outputs, Runtime, describe_fp32
 from detectors.runtimes.torch import choose_device, fastest_runtime
 
 NETWORKS: dict[NetworkName, Any] = {"tiles": TileNetwork, "bagnet33": BagNet}
@@ -49,12 +49,11 @@ class Guard:
             self._network = NETWORKS[info.network](len(info.classes)).requires_grad_(False)
             self._network.load_state_dict(safetensors.torch.load(content))
             self._runtime = start_runtime(self._network, device)
-        libraries = self._runtime.libraries | versions("torch", "numpy", "scipy", "opencv-python")
-        listed = ", ".join(f"{name} {version}" for name, version in libraries.items())
+        libraries = versions("torch", "numpy", "scipy", "opencv-python")
         self.identity = GuardIdentity(
             source=os.fspath(source),
             sha256=hashlib.sha256(content).hexdigest(),
-            runtime=f"{self._runtime.name}, fp32, on {self._runtime.device} ({listed})",
+            runtime=describe_fp32(self._runtime, libraries),
             info=info,
         )
 

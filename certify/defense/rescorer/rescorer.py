@@ -19,6 +19,7 @@ from certify.tensor_files import read_description, write_tensors
 from detectors.boxes import Floats, Ints
 from detectors.errors import blaming
 from detectors.protocol import Pixels, versions
+from detectors.runtimes import describe_fp32
 
 _HEADER_KEY = "patchcert.rescorer"
 # The head's log-odds for a box's class. At the neutral value, the box keeps its detector's score.
@@ -50,13 +51,11 @@ class Rescorer:
             self._run = CropRunner(self._network, device)
         objects = torch.tensor(list(info.objects.values()), dtype=torch.float64)
         self._trust = objects / (objects + _OBJECTS_FOR_HALF_TRUST)
-        runtime = self._run.runtime
-        libraries = runtime.libraries | versions("torch", "transformers", "opencv-python")
-        listed = ", ".join(f"{name} {version}" for name, version in libraries.items())
+        libraries = versions("torch", "transformers", "opencv-python")
         self.identity = RescorerIdentity(
             source=os.fspath(source),
             sha256=hashlib.sha256(content).hexdigest(),
-            runtime=f"{runtime.name}, fp32, on {runtime.device} ({listed})",
+            runtime=describe_fp32(self._run.runtime, libraries),
             info=info,
         )
 
