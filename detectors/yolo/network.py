@@ -14,9 +14,9 @@ from detectors.runtimes import Outputs
 
 
 class RawNetwork(torch.nn.Module):
-    """Maps (batch, height, width, 3) uint8 to three outputs per level, with channels last.
+    """Maps (batch, height, width, 3) uint8 to the box logits and the class logits of each level.
 
-    The outputs are the box logits, the class logits and the largest class logit.
+    The outputs have their channels first. OpenVINO would take an eighth longer to put them last.
     """
 
     tolerates_bf16 = True
@@ -35,18 +35,18 @@ class RawNetwork(torch.nn.Module):
         features = self._features(to_planes(pixels))
         outputs = []
         for number, level in enumerate(self.levels):
-            scores = self._class_logits(number, features[level])
             boxes = self.box_heads[number](features[level])
-            outputs += [boxes, scores, scores.amax(1, keepdim=True)]
-        return tuple(output.permute(0, 2, 3, 1) for output in outputs)
+            outputs += [boxes, self._class_logits(number, features[level])]
+        return tuple(outputs)
 
     def candidates(self, pixels: torch.Tensor, floor: float) -> tuple[Detections, torch.Tensor]:
         """Return the boxes above `floor` for a batch of one, and their scores with gradients."""
-        outputs = [output[0] for output in self(pixels)]
+        outputs = [output[0].permute(1, 2, 0) for output in self(pixels)]
         found, scores = [], []
         for level, stride in enumerate(self.strides):
-            box_logits, class_logits, best = outputs[3 * level : 3 * level + 3]
-            rows, columns = torch.nonzero(best[..., 0].sigmoid() > floor, as_tuple=True)
+            box_logits, class_logits = outputs[2 * level : 2 * level + 2]
+            best = class_logits.detach().amax(2)
+            rows, columns = torch.nonzero(best.sigmoid() > floor, as_tuple=True)
             sides = box_logits[rows, columns].detach().float().cpu().numpy()
             boxes = _cell_boxes(sides, columns.cpu().numpy(), rows.cpu().numpy(), stride)
             # All classes of a cell count, because lowering the best one can bring out another.
@@ -92,14 +92,16 @@ class RawDecoder:
     def __call__(self, outputs: Outputs, floor: float) -> Detections:
         return Detections.join(
             [
-                self._level(outputs[3 * level : 3 * level + 3], stride, float(logit(floor)))
+                self._level(outputs[2 * level : 2 * level + 2], stride, float(logit(floor)))
                 for level, stride in enumerate(self.strides)
             ]
         )
 
     def _level(self, outputs: Outputs, stride: float, least_logit: float) -> Detections:
-        box_logits, class_logits, best_logit = outputs
-        y, x = np.nonzero(best_logit[..., 0] > np.float64(least_logit))
+        y, x = np.nonzero(outputs[1].max(axis=0) > np.float64(least_logit))
+        if not len(y):
+            return Detections.join([])
+        box_logits, class_logits = (output.transpose(1, 2, 0) for output in outputs)
         classes = class_logits[y, x].astype(np.float64)
         if self.every_class:
             cell, labels = np.nonzero(classes > least_logit)
