@@ -14,6 +14,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """The tests neither read nor change the user's cache of converted networks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATCHCERT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 class Outcome(NamedTuple):
     code: int
     out: str

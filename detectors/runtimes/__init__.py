@@ -6,12 +6,11 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from detectors.protocol import Pixels
-
 # The environment variable with the number of cores that a cluster's worker may use.
 # OMP_NUM_THREADS would not do, because Ultralytics sets it.
 CPUS_VARIABLE = "PATCHCERT_CPUS"
 
+Image = NDArray[np.uint8] | NDArray[np.float32]  # laid out as the network takes it
 Outputs = list[NDArray[np.float32]]  # of one input, without a batch axis
 Context = TypeVar("Context")
 Result = TypeVar("Result")
@@ -26,7 +25,7 @@ class Runtime(Protocol):
 
     def map(
         self,
-        inputs: Iterable[tuple[Pixels, Context]],
+        inputs: Iterable[tuple[Image, Context]],
         finish: Callable[[Outputs, Context], Result],
     ) -> list[Result]:
         """Run the network on each input, independently of the others.

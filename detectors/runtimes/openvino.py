@@ -10,8 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from detectors.errors import ModelError
-from detectors.protocol import Pixels, Precision, versions
-from detectors.runtimes import CPUS_VARIABLE, Context, Outputs, Result
+from detectors.protocol import Precision, versions
+from detectors.runtimes import CPUS_VARIABLE, Context, Image, Outputs, Result
 
 # OpenVINO sends usage data to Intel on import, unless this module cannot be imported.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -26,7 +26,7 @@ _KERNELS_KEPT = 5_000
 
 
 class OpenVino:
-    """A `Runtime` for an OpenVINO model whose input is (1, height, width, 3) uint8."""
+    """A `Runtime` for an OpenVINO model whose input is a batch of one image."""
 
     name = "openvino"
 
@@ -53,7 +53,7 @@ class OpenVino:
 
     def map(
         self,
-        inputs: Iterable[tuple[Pixels, Context]],
+        inputs: Iterable[tuple[Image, Context]],
         finish: Callable[[Outputs, Context], Result],
     ) -> list[Result]:
         """See `Runtime.map`."""
@@ -66,7 +66,7 @@ class OpenVino:
         return results + [future.result() for future in running]
 
     def _run(
-        self, pixels: Pixels, context: Context, finish: Callable[[Outputs, Context], Result]
+        self, pixels: Image, context: Context, finish: Callable[[Outputs, Context], Result]
     ) -> Result:
         if not hasattr(self._thread, "request"):
             self._thread.request = self._compiled.create_infer_request()
@@ -76,10 +76,9 @@ class OpenVino:
         return finish([tensor.data[0] for tensor in request.output_tensors], context)
 
 
-def convert(network: Any, example: Any) -> Any:
-    """Convert a PyTorch module that takes (1, height, width, 3) uint8, for any height and width."""
+def convert(network: Any, example: Any, shape: tuple[int, ...]) -> Any:
+    """Convert a PyTorch module for inputs of this shape, in which -1 stands for any length."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return ov.convert_model(
-            network, example_input=example, input=[([1, -1, -1, 3], ov.Type.u8)]
-        )
+        kind = ov.Type(example.numpy().dtype)
+        return ov.convert_model(network, example_input=example, input=[(list(shape), kind)])

@@ -13,8 +13,8 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from detectors.errors import ModelError
-from detectors.protocol import THREADS_KEY, Pixels, Precision, versions
-from detectors.runtimes import Context, Outputs, Result, Runtime
+from detectors.protocol import THREADS_KEY, Precision, versions
+from detectors.runtimes import Context, Image, Outputs, Result, Runtime
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _PIXELS_PER_BATCH = 32 * 640 * 640
@@ -159,9 +159,9 @@ class TorchSession:
     The thread count changes the order of sums on the CPU, and so the last digits of the scores.
     """
 
-    def __init__(self, device: str | None) -> None:
+    def __init__(self, device: str | None, threads: int | None = None) -> None:
         self.device = choose_device(device)
-        self._threads = torch.get_num_threads()
+        self._threads = threads or torch.get_num_threads()
         self.libraries = versions("torch")
         if self.device.type == "cpu":
             self.libraries[THREADS_KEY] = str(self._threads)
@@ -194,6 +194,7 @@ def fastest_runtime(
     example_hw: tuple[int, int],
     precision: Precision,
     device: torch.device,
+    cached: bool = False,
 ) -> Runtime:
     """Return OpenVINO on the CPU, or batched PyTorch on CUDA.
 
@@ -202,12 +203,17 @@ def fastest_runtime(
         example_hw: The height and width of an input with which the network can be traced.
         precision: The number format in which the network computes.
         device: Where the network runs.
+        cached: Whether the converted network may be stored and reused. See `compile_once`.
     """
     if device.type == "cuda":
         return Batched(network, precision, device)
+    from detectors.runtimes.cache import compile_once
     from detectors.runtimes.openvino import OpenVino, convert
 
-    return OpenVino(convert(network, torch.zeros(1, *example_hw, 3, dtype=torch.uint8)), precision)
+    example, shape = torch.zeros(1, *example_hw, 3, dtype=torch.uint8), (1, -1, -1, 3)
+    if cached:
+        return compile_once(network, example, shape, precision)
+    return OpenVino(convert(network, example, shape), precision)
 
 
 class Batched:
@@ -230,7 +236,7 @@ class Batched:
 
     def map(
         self,
-        inputs: Iterable[tuple[Pixels, Context]],
+        inputs: Iterable[tuple[Image, Context]],
         finish: Callable[[Outputs, Context], Result],
     ) -> list[Result]:
         """See `Runtime.map`."""
@@ -245,9 +251,9 @@ class Batched:
 
 
 def _batches(
-    inputs: Iterable[tuple[Pixels, Context]],
-) -> Iterator[list[tuple[int, Pixels, Context]]]:
-    by_shape: dict[tuple[int, ...], list[tuple[int, Pixels, Context]]] = defaultdict(list)
+    inputs: Iterable[tuple[Image, Context]],
+) -> Iterator[list[tuple[int, Image, Context]]]:
+    by_shape: dict[tuple[int, ...], list[tuple[int, Image, Context]]] = defaultdict(list)
     held = 0
     for position, (pixels, context) in enumerate(inputs):
         by_shape[pixels.shape].append((position, pixels, context))

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from detectors.errors import ModelError
-from detectors.protocol import LoadOptions, Pixels, versions
-from detectors.runtimes import Context, Outputs, Result
+from detectors.protocol import LoadOptions, versions
+from detectors.runtimes import Context, Image, Outputs, Result
 from detectors.runtimes.torch import TorchSession, device_name
 from detectors.yolo.detector import Yolo
 from detectors.yolo.exports import Metadata, build_export
@@ -70,14 +70,14 @@ class _Backend:
 
     def map(
         self,
-        inputs: Iterable[tuple[Pixels, Context]],
+        inputs: Iterable[tuple[Image, Context]],
         finish: Callable[[Outputs, Context], Result],
     ) -> list[Result]:
         """See `Runtime.map`."""
         with self._lock, self._session.inference():
             return [finish(self._run(pixels), context) for pixels, context in inputs]
 
-    def _run(self, pixels: Pixels) -> Outputs:
+    def _run(self, pixels: Image) -> Outputs:
         planes = to_planes(torch.from_numpy(pixels[None]).to(self._session.device))
         output = self._backend(planes.contiguous())
         boxes = output[0] if isinstance(output, list) else output

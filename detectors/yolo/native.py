@@ -52,7 +52,8 @@ def build_detector(model: Any, weights: str, options: LoadOptions) -> TracedYolo
         )
     # A checkpoint names its custom layers, but does not hold their code.
     complete = runs_only_library_code(model)
-    detector = (_build_rtdetr if head == "RTDETRDecoder" else _build_yolo)(model, weights, options)
+    build = _build_rtdetr if head == "RTDETRDecoder" else _build_yolo
+    detector = build(model, weights, options, cached=complete)
     detector.identity = replace(detector.identity, complete=complete)
     return detector
 
@@ -62,7 +63,7 @@ def trained_size(model: Any) -> Any:
     return dict(getattr(model, "args", {})).get("imgsz", 640)
 
 
-def _build_yolo(model: Any, weights: str, options: LoadOptions) -> TracedYolo:
+def _build_yolo(model: Any, weights: str, options: LoadOptions, cached: bool) -> TracedYolo:
     head = model.model[-1]
     only_nms_free = head.cv2 is None  # fusing a model removes the head that it does not use
     adjustable = {"imgsz", "max_det", "agnostic_nms"}
@@ -88,12 +89,12 @@ def _build_yolo(model: Any, weights: str, options: LoadOptions) -> TracedYolo:
         settings,
         options.precision,
         Letterbox(*input_size(settings, stride), stride),
-        fastest_runtime(network, (4 * stride, 6 * stride), options.precision, device),
+        fastest_runtime(network, (4 * stride, 6 * stride), options.precision, device, cached),
         RawDecoder(network.strides, every_class=head.end2end and not settings.agnostic_nms),
     )
 
 
-def _build_rtdetr(model: Any, weights: str, options: LoadOptions) -> TracedYolo:
+def _build_rtdetr(model: Any, weights: str, options: LoadOptions, cached: bool) -> TracedYolo:
     if options.precision != "fp32":
         raise ModelError("RT-DETR runs only in fp32, because it computes its own box coordinates")
     own = DetectorSettings.of(imgsz=trained_size(model), max_det=MAX_BOXES)
@@ -106,7 +107,7 @@ def _build_rtdetr(model: Any, weights: str, options: LoadOptions) -> TracedYolo:
         settings,
         options.precision,
         Letterbox(width, height, stride=None, stretch=True),
-        fastest_runtime(network, (height, width), "fp32", choose_device(options.device)),
+        fastest_runtime(network, (height, width), "fp32", choose_device(options.device), cached),
         DetrRows(width, height),
     )
 

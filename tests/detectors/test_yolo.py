@@ -107,7 +107,7 @@ def test_the_batched_torch_runtime_agrees(device, yolo_file, monkeypatch):
     monkeypatch.setattr(
         native,
         "fastest_runtime",
-        lambda network, _, precision, on: Batched(network, precision, on),
+        lambda network, _, precision, on, cached: Batched(network, precision, on),
     )
     detector = load(yolo_file, device=device)
     assert detector.identity.runtime == "torch"
