@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,7 +15,8 @@ from detectors.gradients import TensorCrop
 from detectors.protocol import Crop, Detector, Identity, LoadOptions, versions
 from detectors.revisions import adapter_revision
 from detectors.runtimes.torch import TorchSession, device_name, lower_precision, weights_hash
-from detectors.settings import NO_SETTINGS
+from detectors.runtimes.trunk import CompiledTrunk, can_compile, with_parts
+from detectors.settings import DetectorSettings
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Otherwise Transformers asks the hub to convert a repository that has no safetensors file.
@@ -24,6 +25,12 @@ import transformers
 
 # Some heads select a fixed number of cells, and a thinner input would have too few.
 _LEAST_SIDE = 32
+_SIDES = {"min_size": "shortest_edge", "max_size": "longest_edge"}  # in the processor's words
+
+
+class _Prepared(NamedTuple):
+    crop: TensorCrop
+    inputs: Any  # what the processor made of the crop
 
 
 class HuggingFace(Detector):
@@ -32,7 +39,6 @@ class HuggingFace(Detector):
     source = "a Hugging Face model"
 
     def __init__(self, source: str, options: LoadOptions) -> None:
-        options.settings.applied_to(NO_SETTINGS)
         self._session = TorchSession(options.device)
         self._device, precision = self._session.device, options.precision
         self.model, self.processor = read_pretrained(source)
@@ -44,12 +50,19 @@ class HuggingFace(Detector):
         self._takes_crops = bool(size.get("shortest_edge")) and not getattr(
             self.processor, "pad_size", None
         )
+        sides = {key: size[name] for key, name in _SIDES.items() if size.get(name)}
+        own = DetectorSettings.model_construct(None, **sides if self._takes_crops else {})
+        self.settings_in_use = options.settings.applied_to(own, adjustable=own.model_dump())
+        changed = self.settings_in_use.differences(own)
+        in_use = {_SIDES[key]: side for key, side in self.settings_in_use.model_dump().items()}
+        self._whole_size = in_use if changed else None
         self._input_size = lru_cache(maxsize=64)(self._whole_input_size)
         settings = self.processor.to_json_string() + self.model.config.to_json_string()
         self.identity = Identity(
             weights=weights_hash(self.model),
             preprocessing=f"{type(self.processor).__name__}, settings "
-            + hashlib.sha256(settings.encode()).hexdigest()[:16],
+            + hashlib.sha256(settings.encode()).hexdigest()[:16]
+            + "".join(f", {key} {side}" for key, side in changed.items()),
             runtime="torch",
             device=device_name(self._device),
             precision=precision,
@@ -57,7 +70,13 @@ class HuggingFace(Detector):
             | versions("torchvision", "transformers", "timm")
             | adapter_revision("huggingface"),
         )
-        if precision != "fp32":
+        self._compiled = None
+        if self.model.config.model_type == "detr" and self._takes_crops:
+            self.family, self._trunk = "detr", _DetrTrunk(self.model)
+            if can_compile(self._trunk, precision, self._device):
+                self._compiled = CompiledTrunk(self._trunk, precision)
+                self.identity, self.uses_a_core_a_crop = self._compiled.running(self.identity), True
+        if precision != "fp32" and not self._compiled:
             backbone = getattr(self.model.base_model, "backbone", None)
             if backbone is None:
                 raise ModelError(f"this model has no backbone to run in {precision}; use fp32")
@@ -65,17 +84,34 @@ class HuggingFace(Detector):
 
     def detect(self, crops: Iterable[Crop], floor: float) -> list[Detections]:
         """See `Detector.detect`."""
+
+        def after_trunk(outputs: list[torch.Tensor], prepared: _Prepared) -> Detections:
+            model = with_parts(self.model, {self._trunk.path: lambda _: outputs})
+            return self._run(model, prepared, floor)[0]
+
         # One crop per call, because the processor would pad a batch to its largest member.
+        prepared = (self._prepare(TensorCrop.of(crop)) for crop in crops)
+        if self._compiled:
+            inputs = ((each.inputs["pixel_values"], each) for each in prepared)
+            return self._compiled.map(inputs, after_trunk)
         with self._session.inference():
-            return [self.trace(TensorCrop.of(crop), floor)[0] for crop in crops]
+            return [self._run(self.model, each, floor)[0] for each in prepared]
 
     def trace(self, crop: TensorCrop, floor: float) -> tuple[Detections, torch.Tensor]:
         """See `Differentiable.trace`."""
+        return self._run(self.model, self._prepare(crop), floor)
+
+    def _prepare(self, crop: TensorCrop) -> _Prepared:
         crop = crop if self._takes_crops else crop.on_black()
         inputs = self._process(crop.planes, self._size_at_whole_scale(crop))
-        outputs = self.model(**inputs.to(self._device))
+        return _Prepared(crop, inputs.to(self._device))
+
+    def _run(
+        self, model: Any, prepared: _Prepared, floor: float
+    ) -> tuple[Detections, torch.Tensor]:
+        crop, inputs = prepared
         (found,) = self.processor.post_process_object_detection(
-            outputs, threshold=floor, target_sizes=[(crop.height, crop.width)]
+            model(**inputs), threshold=floor, target_sizes=[(crop.height, crop.width)]
         )
         boxes = Detections.of(found["boxes"], found["scores"], found["labels"])
         return boxes.moved(crop.left, crop.top), found["scores"]
@@ -96,10 +132,29 @@ class HuggingFace(Detector):
         return shape[-1], shape[-2]
 
     def _process(self, planes: torch.Tensor, size: dict[str, int] | None) -> Any:
+        size = size or self._whole_size
         resize = {"size": size} if size else {}
         return self.processor(
             images=[planes], input_data_format="channels_first", return_tensors="pt", **resize
         )
+
+
+class _DetrTrunk(torch.nn.Module):
+    """DETR's backbone. Its transformer reads only the last stage."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        # Where the backbone lies in the model depends on the version of Transformers.
+        self.path = next(
+            f"{name}.model"
+            for name, layer in model.named_modules()
+            if type(layer).__name__ == "DetrConvEncoder"
+        )
+        self.backbone = model.get_submodule(self.path)
+
+    def forward(self, planes: torch.Tensor) -> tuple[torch.Tensor]:
+        stages = self.backbone(planes)
+        return (getattr(stages, "feature_maps", stages)[-1],)
 
 
 def read_pretrained(source: str) -> tuple[Any, Any]:

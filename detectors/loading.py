@@ -35,6 +35,7 @@ def load(
     nms_free: bool | None = None,
     min_size: int | None = None,
     max_size: int | None = None,
+    proposals: int | None = None,
     norm_eps: float | None = None,
     pixel_format: PixelFormat | None = None,
 ) -> Detector:
@@ -51,8 +52,9 @@ def load(
         max_det: Ultralytics: the largest number of boxes per image or view.
         agnostic_nms: Ultralytics: whether NMS also suppresses boxes of other classes.
         nms_free: Ultralytics: whether to use the NMS-free head of a model that has two heads.
-        min_size: torchvision: the length to which the image's shorter side is resized.
-        max_size: torchvision: the limit on the longer side after resizing.
+        min_size: torchvision and Hugging Face: the length to which the shorter side is resized.
+        max_size: torchvision and Hugging Face: the limit on the longer side after resizing.
+        proposals: torchvision: the number of region proposals that an R-CNN keeps per image.
         norm_eps: torchvision: the `eps` of the batch normalisation layers.
         pixel_format: MAITE: the pixels that the model expects, which must be stated: `uint8`,
             `float_0_1` or `float_0_255`.
@@ -71,6 +73,7 @@ def load(
         nms_free=nms_free,
         min_size=min_size,
         max_size=max_size,
+        proposals=proposals,
         norm_eps=norm_eps,
         pixel_format=pixel_format,
     )

@@ -14,6 +14,7 @@ from detectors.settings import NO_SETTINGS, DetectorSettings
 
 Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
 Precision = Literal["fp32", "bf16", "fp16"]
+Family = Literal["r-cnn", "detr"]
 # The entry of `Identity.libraries` that states how many CPU threads PyTorch computes with.
 THREADS_KEY = "torch threads"
 
@@ -101,7 +102,8 @@ class Detector(Protocol):
         source: The MODEL argument, or a description of the object that was loaded.
         settings: The settings that the user gave.
         settings_in_use: Those settings, together with the model's own values for the others.
-        view_depth: The default for the defence's `depth`.
+        view_depth: What the defence's `depth: null` stands for.
+        family: `r-cnn` or `detr`, which have their own defaults for the defence, or else None.
         uses_a_core_a_crop: Whether each crop runs on one core, so that calls from two threads
             run in parallel.
         recheck_every_view: Whether stored evidence is kept only if all its views give the same
@@ -114,6 +116,7 @@ class Detector(Protocol):
     settings: DetectorSettings = NO_SETTINGS
     settings_in_use: DetectorSettings = NO_SETTINGS
     view_depth: float = 1
+    family: Family | None = None
     uses_a_core_a_crop: bool = False
     recheck_every_view: bool = False
 

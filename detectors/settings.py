@@ -36,9 +36,11 @@ class DetectorSettings(BaseModel):
     max_det: Annotated[int, Field(ge=1, le=30_000)] | None = _UNSET
     agnostic_nms: bool | None = _UNSET
     nms_free: bool | None = _UNSET
-    # torchvision
+    # torchvision and Hugging Face
     min_size: _Side | None = _UNSET
     max_size: _Side | None = _UNSET
+    # torchvision
+    proposals: Annotated[int, Field(ge=1, le=10_000)] | None = _UNSET
     norm_eps: Annotated[float, Field(ge=0, le=1)] | None = _UNSET
     # MAITE
     pixel_format: PixelFormat | None = _UNSET

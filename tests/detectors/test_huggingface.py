@@ -2,25 +2,30 @@ import pytest
 import torch
 
 from detectors import Crop, ModelError, load
+from detectors.gradients import TensorCrop
 from detectors.huggingface import transformers
 from tests.support.compare import (
     assert_hidden_pixels_never_matter,
     assert_same_as_library,
+    assert_same_within_rounding,
+    assorted_crops,
     photo,
     sample_image,
 )
-from tests.support.networks import tiny_huggingface
+from tests.support.networks import tiny_detr, tiny_huggingface
 
 DETR = "facebook/detr-resnet-50"
 
 
-def assert_same_as_transformers(source, image, floor):
-    processor = transformers.AutoImageProcessor.from_pretrained(source)
+def assert_same_as_transformers(source, image, floor, size=None, **settings):
+    processor = transformers.AutoImageProcessor.from_pretrained(
+        source, **{"size": size} if size else {}
+    )
     model = transformers.AutoModelForObjectDetection.from_pretrained(source).eval()
     with torch.no_grad():
         outputs = model(**processor(images=image, return_tensors="pt"))
     (found,) = processor.post_process_object_detection(outputs, floor, [image.shape[:2]])
-    detector = load(f"hf:{source}", device="cpu")
+    detector = load(f"hf:{source}", device="cpu", **settings)
     assert_same_as_library(detector, image, found["boxes"], found["scores"], found["labels"], floor)
     return detector
 
@@ -34,7 +39,26 @@ def test_detr_matches_the_library_and_keeps_its_scale_in_views():
         lambda _, __, given: shapes.append(given["pixel_values"].shape[2:]), with_kwargs=True
     )
     detector.detect([Crop(image[:, :50], 0, 0, 640, 400), Crop(image[:3], 0, 0, 640, 400)], 0.5)
-    assert shapes == [(800, 100), (32, 1280)]
+    assert sorted(shapes) == [(32, 1280), (800, 100)]
+    assert (detector.family, detector.identity.runtime) == ("detr", "openvino")
+
+
+def test_a_small_detr_with_another_size(tmp_path):
+    folder, image = tiny_detr(tmp_path), sample_image()
+    size = {"shortest_edge": 64, "longest_edge": 1333}
+    detector = assert_same_as_transformers(folder, image, 0.01, size, min_size=64)
+    assert detector.identity.runtime == "openvino"
+    assert detector.identity.preprocessing.endswith(", min_size 64")
+    assert_hidden_pixels_never_matter(detector, image)
+    crops = assorted_crops(image)
+    for crop, found in zip(crops, detector.detect(crops, 0.01), strict=True):
+        assert found.equals(detector.detect([crop], 0.01)[0])
+        assert_same_within_rounding(found, detector.trace(TensorCrop.of(crop), 0.01)[0])
+
+
+def test_a_fixed_input_size_cannot_be_changed(tmp_path):
+    with pytest.raises(ModelError, match=r"min_size: 96.*does not apply"):
+        load(f"hf:{tiny_huggingface(tmp_path, {'height': 64, 'width': 64})}", min_size=96)
 
 
 @pytest.mark.parametrize(

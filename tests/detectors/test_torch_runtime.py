@@ -1,3 +1,4 @@
+import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -37,10 +38,23 @@ def test_overlapping_calls_stay_exact_and_restore_the_flags(monkeypatch):
     assert flags() == before
 
 
+def test_a_compiled_model_uses_one_thread_per_view_whatever_the_caller_set(rcnn):
+    with torch_threads(1):
+        identity = load(rcnn, device="cpu").identity
+    with torch_threads(2):
+        detector, counts = load(rcnn, device="cpu"), set()
+        for part in (detector.model.transform, detector.model.roi_heads):
+            part.register_forward_hook(lambda *_: counts.add(torch.get_num_threads()))
+        detector.detect([Crop.whole(sample_image()[:32])] * 4, 0.5)
+        assert (counts, torch.get_num_threads(), detector.identity) == ({1}, 2, identity)
+
+
 @pytest.mark.parametrize("family", ["torchvision", "huggingface"])
 def test_the_thread_count_is_recorded_and_kept(family, rcnn, tmp_path):
-    size = {"height": 64, "width": 64}
-    model = rcnn if family == "torchvision" else f"hf:{tiny_huggingface(tmp_path, size)}"
+    model = f"hf:{tiny_huggingface(tmp_path, {'height': 64, 'width': 64})}"
+    if family == "torchvision":
+        model = copy.deepcopy(rcnn)
+        model.backbone.register_forward_hook(lambda *_: None)  # keeps it in PyTorch
     with torch_threads(1):
         detector = load(model, device="cpu")
     counts = []

@@ -13,7 +13,12 @@ from torchvision import models
 import certify
 from detectors import Crop, Detections, ModelError, load
 from detectors.torchvision_weights import build
-from tests.support.compare import assert_hidden_pixels_never_matter, sample_image
+from tests.support.compare import (
+    assert_hidden_pixels_never_matter,
+    assert_same_within_rounding,
+    assorted_crops,
+    sample_image,
+)
 from tests.support.networks import SMALL_RCNN, saved_torchvision, seeded_torchvision, tensor
 from tests.support.scenes import NAMES
 
@@ -26,8 +31,10 @@ def assert_same_as_model(detector, model, image):
         (expected,) = model([tensor(image)])
     expected = Detections.of(expected["boxes"], expected["scores"], expected["labels"])
     (found,) = detector.detect([Crop.whole(image)], 0)
-    # To the last bit, so that any change to how the model is run shows here.
-    assert len(expected) and found.equals(expected)
+    if detector.identity.runtime == "torch":
+        assert len(expected) and found.equals(expected)
+    else:
+        assert_same_within_rounding(found, expected)
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +141,9 @@ def test_other_detectors(name, options, monkeypatch, tmp_path):
             load(model, **SIZES)
 
 
-@pytest.mark.parametrize("settings", [{"min_size": 200}, {"max_size": 300}, {"norm_eps": 0.01}])
+@pytest.mark.parametrize(
+    "settings", [{"min_size": 200}, {"max_size": 300}, {"norm_eps": 0.01}, {"proposals": 7}]
+)
 def test_a_setting_matches_the_library_and_changes_the_identity(settings, rcnn):
     model = copy.deepcopy(rcnn)
     for layer in model.modules():
@@ -142,6 +151,7 @@ def test_a_setting_matches_the_library_and_changes_the_identity(settings, rcnn):
             layer.eps = settings.get("norm_eps", layer.eps)
     model.transform.min_size = (settings.get("min_size", 320),)
     model.transform.max_size = settings.get("max_size", 640)
+    model.rpn._post_nms_top_n["testing"] = settings.get("proposals", 150)
     detector = load(rcnn, device="cpu", **settings)
     assert_same_as_model(detector, model, sample_image())
     assert detector.identity != load(rcnn, device="cpu").identity
@@ -168,14 +178,27 @@ def test_a_loaded_model_is_copied_and_identified_by_its_content(rcnn, tmp_path):
 
 def test_views_keep_the_scale_and_hide_their_pixels(rcnn, tmp_path):
     detector = load(saved_torchvision(rcnn.state_dict(), tmp_path))
-    sizes = []
+    sizes = set()
     detector.model.transform.register_forward_hook(
-        lambda _, __, out: sizes.extend(out[0].image_sizes)
+        lambda _, __, out: sizes.update(out[0].image_sizes)
     )
     image = sample_image()[:400]
     detector.detect([Crop(image[:, :40], 0, 0, 640, 400), Crop.whole(image)], 0)
-    assert sizes == [(320, 32), (320, 512)]
+    assert sizes == {(320, 32), (320, 512)}
     assert_hidden_pixels_never_matter(detector, image)
+
+
+def test_compiled_views_equal_those_of_pytorch_in_any_order(rcnn):
+    hooked = copy.deepcopy(rcnn)
+    hooked.backbone.register_forward_hook(lambda *_: None)
+    compiled, eager = (load(model, device="cpu") for model in (rcnn, hooked))
+    assert (compiled.identity.runtime, eager.identity.runtime) == ("openvino", "torch")
+    assert compiled.family == eager.family == "r-cnn"
+    crops = assorted_crops(sample_image())
+    together = compiled.detect(crops, 0)
+    for crop, found, expected in zip(crops, together, eager.detect(crops, 0), strict=True):
+        assert found.equals(compiled.detect([crop], 0)[0])
+        assert_same_within_rounding(found, expected)
 
 
 def test_bf16_keeps_boxes_in_fp32(rcnn, tmp_path):
@@ -191,7 +214,7 @@ def test_it_runs_end_to_end(rcnn, scenes, tmp_path):
         model, scenes, config={"defense": {"lines": 2}}, limit=1, out=tmp_path / "run"
     )
     assert report.certified.anywhere.total == 3
-    assert report.provenance.runtime == "torch"
+    assert report.provenance.runtime == "openvino"
 
 
 def test_no_layer_is_left_at_random_values(rcnn, tmp_path):

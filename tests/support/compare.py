@@ -8,7 +8,7 @@ from certify.data.images import ImageFile
 from certify.defense.passes import view_passes
 from certify.defense.settings import Defense
 from certify.defense.views import plan_views
-from detectors import Detections
+from detectors import Crop, Detections
 from tests.support.shared import shared
 
 
@@ -21,6 +21,18 @@ def sample_image():
     return ImageFile.read(files("sklearn.datasets.images") / "china.jpg").decode()
 
 
+def assorted_crops(image):
+    """The whole image, and views of several shapes, two of them alike."""
+    height, width = image.shape[:2]
+    rects = [
+        (0, 0, width, height),
+        (0, 90, width, 140),
+        (30, 0, 230, height),
+        (300, 0, 500, height),
+    ]
+    return [Crop(image[y1:y2, x1:x2], x1, y1, width, height) for x1, y1, x2, y2 in rects]
+
+
 def assert_same_as_predict(detector, model, image, floor=0.1, **options):
     boxes = model.predict(image[..., ::-1], conf=floor, device="cpu", **options)[0].boxes
     assert_same_as_library(detector, image, boxes.xyxy, boxes.conf, boxes.cls, floor)
@@ -30,6 +42,10 @@ def assert_same_as_library(detector, image, boxes, scores, labels, floor):
     size = image.shape[1::-1]
     expected = Detections.of(boxes, scores, labels).within(*size).above(floor)
     found = Detections(*detector([image], floor)[0])
+    assert_same_within_rounding(found, expected)
+
+
+def assert_same_within_rounding(found, expected):
     assert len(found) == len(expected) > 0
     close = (
         (np.abs(found.boxes[:, None] - expected.boxes).max(axis=2) < 0.05)

@@ -106,6 +106,23 @@ def tiny_huggingface(folder, size):
     return folder
 
 
+def tiny_detr(folder):
+    from detectors.huggingface import transformers
+
+    torch.manual_seed(0)
+    backbone = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 8, 16, 16], depths=[1] * 4, out_features=["stage4"]
+    )
+    config = transformers.DetrConfig(
+        backbone_config=backbone, d_model=32, encoder_layers=1, decoder_layers=1,
+        encoder_ffn_dim=32, decoder_ffn_dim=32, num_queries=5, id2label={0: "a", 1: "b"},
+        init_std=0.2,
+    )  # fmt: skip
+    transformers.DetrForObjectDetection(config).save_pretrained(folder)
+    transformers.DetrImageProcessor().save_pretrained(folder)
+    return folder
+
+
 def tiny_dinov2(folder):
     """Saves a seeded DINOv2 with one small layer, and returns its folder's name."""
     import transformers
