@@ -15,7 +15,7 @@ from detectors.gradients import TensorCrop
 from detectors.protocol import Crop, Detector, Identity, LoadOptions, versions
 from detectors.revisions import adapter_revision
 from detectors.runtimes.torch import TorchSession, device_name, lower_precision, weights_hash
-from detectors.runtimes.trunk import CompiledTrunk, can_compile, with_parts
+from detectors.runtimes.trunk import compile_trunk, with_parts
 from detectors.settings import DetectorSettings
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -73,10 +73,10 @@ class HuggingFace(Detector):
         self._compiled = None
         if self.model.config.model_type == "detr" and self._takes_crops:
             self.family, self._trunk = "detr", _DetrTrunk(self.model)
-            if can_compile(self._trunk, precision, self._device):
-                self._compiled = CompiledTrunk(self._trunk, precision)
-                self.identity, self.uses_a_core_a_crop = self._compiled.running(self.identity), True
-        if precision != "fp32" and not self._compiled:
+            self._compiled = compile_trunk(self._trunk, options, self._device)
+        if self._compiled:
+            self.identity, self.uses_a_core_a_crop = self._compiled.running(self.identity), True
+        elif precision != "fp32":
             backbone = getattr(self.model.base_model, "backbone", None)
             if backbone is None:
                 raise ModelError(f"this model has no backbone to run in {precision}; use fp32")

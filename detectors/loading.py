@@ -85,12 +85,16 @@ def as_detector(
     precision: Precision = "fp32",
     device: str | int | None = None,
     settings: DetectorSettings = NO_SETTINGS,
+    keep_pytorch: bool = False,
 ) -> Detector:
     """Like `load`, but with the settings in one object, as a config has them.
 
-    A `Detector` is returned unchanged, provided that it already uses these settings.
+    A `Detector` is returned unchanged, provided that it already uses these settings. For
+    `keep_pytorch`, see `LoadOptions`.
     """
-    options = LoadOptions(precision, None if device is None else str(device), settings)
+    options = LoadOptions(
+        precision, None if device is None else str(device), settings, keep_pytorch
+    )
     with blaming(model_source(model)):
         if precision not in get_args(Precision):
             raise ModelError(f"the precision must be fp32, bf16 or fp16, not {precision!r}")

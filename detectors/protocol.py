@@ -85,11 +85,19 @@ class Identity:
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """How the user wants a model to run. A `device` of None means CUDA if it is available."""
+    """How a model is to run.
+
+    Attributes:
+        precision: The number format in which the network computes.
+        device: None means CUDA if it is available.
+        settings: The user's detector settings.
+        keep_pytorch: Keep a torchvision model or DETR off OpenVINO, as it was when certified.
+    """
 
     precision: Precision = "fp32"
     device: str | None = None
     settings: DetectorSettings = NO_SETTINGS
+    keep_pytorch: bool = False
 
 
 @runtime_checkable
@@ -169,6 +177,11 @@ class PlainDetector(Protocol):
 def is_cpu(runtime: str, device: str) -> bool:
     """Whether the `runtime` and the `device` of an identity are known to mean a CPU."""
     return runtime == "openvino" or device.startswith("CPU (")
+
+
+def is_pytorch_on_cpu(runtime: str, device: str) -> bool:
+    """Whether the `runtime` and the `device` of an identity mean PyTorch on a CPU."""
+    return runtime == "torch" and is_cpu(runtime, device)
 
 
 def versions(*distributions: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +19,7 @@ from detectors.gradients import TensorCrop
 from detectors.protocol import Crop, Detector, Identity, LoadOptions, versions
 from detectors.revisions import adapter_revision
 from detectors.runtimes.torch import TorchSession, device_name, lower_precision, weights_hash
-from detectors.runtimes.trunk import CompiledTrunk, can_compile, with_parts
+from detectors.runtimes.trunk import compile_trunk, with_parts
 from detectors.settings import DetectorSettings
 from detectors.torchvision_names import NAME_KEYS, class_names, names_in
 from detectors.torchvision_weights import build
@@ -33,6 +34,7 @@ class Torchvision(Detector):
     def __init__(self, model: Any, names: list[str], options: LoadOptions) -> None:
         self._session = TorchSession(options.device)
         self._device, precision = self._session.device, options.precision
+        self._lock = threading.Lock()  # in PyTorch, each crop sets its size on the one model
         self.model = model.to(self._device, torch.float32).eval().requires_grad_(False)
         self.names, self.source = names, f"a {type(model).__name__} object"
         self.settings = options.settings
@@ -59,17 +61,12 @@ class Torchvision(Detector):
             heads.box_roi_pool.scales = None
         # RoIAlign takes its scales from the first input, so that input must not be a thin crop.
         with self._session.inference():
-            first = {"transform.fixed_size": self._fixed_size or (256, 256)}
-            if self._proposals:
-                first["rpn._post_nms_top_n"] = {"testing": 1}
-            with_parts(model, first)([torch.zeros(3, 256, 256, device=self._device)])
+            _fit(model, self._fixed_size or (256, 256), proposals=1)
+            model([torch.zeros(3, 256, 256, device=self._device)])
         self._trunk, self._compiled = _Trunk(model), None
-        if (
-            self.identity.complete
-            and isinstance(model.backbone, BackboneWithFPN)
-            and can_compile(self._trunk, precision, self._device)
-        ):
-            self._compiled = CompiledTrunk(self._trunk, precision)
+        if self.identity.complete and isinstance(model.backbone, BackboneWithFPN):
+            self._compiled = compile_trunk(self._trunk, options, self._device)
+        if self._compiled:
             self.identity, self.uses_a_core_a_crop = self._compiled.running(self.identity), True
         lower_precision(model.backbone, precision, self._device)
 
@@ -79,7 +76,7 @@ class Torchvision(Detector):
         tensors = map(TensorCrop.of, crops)
         if self._compiled:
             return self._compiled.map(map(self._trunk_input, tensors), self._after_trunk)
-        with self._session.inference():
+        with self._lock, self._session.inference():
             return [self.trace(crop, floor)[0] for crop in tensors]
 
     def trace(self, crop: TensorCrop, floor: float) -> tuple[Detections, torch.Tensor]:
@@ -103,12 +100,15 @@ class Torchvision(Detector):
         sides = crop.image_width, crop.image_height
         gain = min(transform.min_size[-1] / min(sides), transform.max_size / max(sides))
         at_whole_scale = max(int(crop.width * gain), 1), max(int(crop.height * gain), 1)
-        parts = {"transform.fixed_size": self._fixed_size or at_whole_scale}
-        if self._proposals:
-            # Each proposal costs the same time, so a view gets them in proportion to its area.
-            share = crop.width * crop.height / (crop.image_width * crop.image_height)
-            parts["rpn._post_nms_top_n"] = {"testing": math.ceil(self._proposals * max(share, 0.1))}
-        return with_parts(self.model, parts), replace(crop, planes=crop.planes.to(self._device))
+        # Each proposal costs the same time, so a view gets them in proportion to its area.
+        share = crop.width * crop.height / (crop.image_width * crop.image_height)
+        proposals = math.ceil((self._proposals or 0) * max(share, 0.1))
+        model = self.model
+        if self._compiled:  # crops run side by side, so each needs its own copy of what `_fit` sets
+            fitted = ("transform", "rpn") if self._proposals else ("transform",)
+            model = with_parts(model, {name: copy.copy(getattr(model, name)) for name in fitted})
+        _fit(model, self._fixed_size or at_whole_scale, proposals)
+        return model, replace(crop, planes=crop.planes.to(self._device))
 
 
 class _Trunk(torch.nn.Module):
@@ -137,6 +137,12 @@ class _Trunk(torch.nn.Module):
         if self.anchor_head:
             parts["rpn.head"] = lambda _: (outputs[count : 2 * count], outputs[2 * count :])
         return parts
+
+
+def _fit(model: Any, size: tuple[int, int], proposals: int) -> None:
+    model.transform.fixed_size = size
+    if hasattr(model, "rpn"):
+        model.rpn._post_nms_top_n = {"testing": proposals}
 
 
 def _run(model: Any, crop: TensorCrop) -> tuple[Detections, torch.Tensor]:

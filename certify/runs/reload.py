@@ -18,7 +18,7 @@ from certify.evidence.origins import (
 )
 from certify.evidence.record import RunRecord, guard_key
 from detectors.loading import Model, as_detector
-from detectors.protocol import THREADS_KEY, Detector, Identity, Precision
+from detectors.protocol import THREADS_KEY, Detector, Identity, Precision, is_pytorch_on_cpu
 
 if TYPE_CHECKING:
     from certify.defense.guard.guard import Guard
@@ -37,8 +37,10 @@ def reload_detector(
     """
     precision = precision or recorded_precision(record.identity.precision, model)
     settings = recorded_settings(record.config, record.identity.preprocessing)
+    keep_pytorch = is_pytorch_on_cpu(record.identity.runtime, record.identity.device)
     with contextlib.nullcontext() if model else where_it_ran(record):
-        return as_detector(model or original_model(record), precision, device, settings)
+        model = model or original_model(record)
+        return as_detector(model, precision, device, settings, keep_pytorch)
 
 
 def reload_certified(

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from detectors.protocol import Identity, Precision
+from detectors.protocol import Identity, LoadOptions, Precision
 from detectors.runtimes import Context, Outputs, Result
 from detectors.runtimes.torch import TorchSession, has_quick_bf16
 
@@ -31,16 +31,6 @@ _TRACEABLE = (
 )
 
 
-def can_compile(trunk: torch.nn.Module, precision: Precision, device: torch.device) -> bool:
-    """Whether OpenVINO can run the layers inside `trunk` in this precision on this device."""
-    _, *layers = trunk.modules()
-    return (
-        device.type == "cpu"
-        and (precision == "fp32" or (precision == "bf16" and has_quick_bf16(device)))
-        and all(type(layer).__module__.startswith(_TRACEABLE) for layer in layers)
-    )
-
-
 class CompiledTrunk:
     """Runs one input per core: first the trunk on OpenVINO, then the rest on one PyTorch thread.
 
@@ -54,7 +44,8 @@ class CompiledTrunk:
 
         self._session = TorchSession("cpu", threads=1)
         example = torch.zeros(1, 3, 64, 96)
-        self._runtime = compile_once(trunk.eval(), example, (1, 3, -1, -1), precision)
+        with self._session.inference():
+            self._runtime = compile_once(trunk.eval(), example, (1, 3, -1, -1), precision)
 
     def running(self, identity: Identity) -> Identity:
         """Return a detector's identity once this object runs it."""
@@ -77,6 +68,24 @@ class CompiledTrunk:
         with self._session.inference():
             arrays = ((planes[0].contiguous().numpy(), context) for planes, context in inputs)
             return self._runtime.map(arrays, in_torch)
+
+
+def compile_trunk(
+    trunk: torch.nn.Module, options: LoadOptions, device: torch.device
+) -> CompiledTrunk | None:
+    """Return the trunk on OpenVINO, or None if it has to stay in PyTorch."""
+    precision, (_, *layers) = options.precision, trunk.modules()
+    if (
+        options.keep_pytorch
+        or device.type != "cpu"
+        or not (precision == "fp32" or (precision == "bf16" and has_quick_bf16(device)))
+        or not all(type(layer).__module__.startswith(_TRACEABLE) for layer in layers)
+    ):
+        return None
+    try:
+        return CompiledTrunk(trunk, precision)
+    except Exception:  # OpenVINO lacks a few of PyTorch's layers, and its errors have no base class
+        return None
 
 
 def with_parts(model: Any, parts: Mapping[str, Any]) -> Any:

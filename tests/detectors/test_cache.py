@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from detectors import Crop, load
+from detectors.huggingface import transformers
 from detectors.runtimes import cache
 from tests.support.compare import sample_image
 from tests.support.networks import ultralytics_model
@@ -24,17 +25,21 @@ def conversions(monkeypatch):
     return calls
 
 
+class OneOutput(torch.nn.Sequential):
+    def forward(self, planes):
+        return (super().forward(planes),)
+
+
 def small():
     torch.manual_seed(0)
-    layers = torch.nn.Conv2d(3, 2, 3), torch.nn.LeakyReLU(0.1)
-    return torch.nn.Sequential(*layers).eval()
+    return OneOutput(torch.nn.Conv2d(3, 2, 3), torch.nn.LeakyReLU(0.1)).eval()
 
 
 def output_of(network):
     example = torch.ones(1, 3, 8, 8)
     runtime = cache.compile_once(network, example, (1, 3, -1, -1), "fp32")
     (output,) = runtime.map([(example[0].numpy(), None)], lambda outputs, _: outputs[0].copy())
-    assert output == pytest.approx(network(example)[0].detach().numpy(), abs=1e-5)
+    assert output == pytest.approx(network(example)[0][0].detach().numpy(), abs=1e-5)
     return output
 
 
@@ -62,6 +67,32 @@ def test_other_weights_or_settings_get_their_own_entry(folder):
     changed[1][0].bias.data += 1
     changed[2][1].negative_slope = 0.5
     assert len({output_of(network).tobytes() for network in changed}) == 3
+
+
+def test_an_entry_of_another_network_is_not_used(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_key", lambda *_: "the same for all")
+    other = small()
+    other[0].bias.data += 1
+    assert not (output_of(small()) == output_of(other)).all()
+
+
+def test_a_renamed_entry_is_not_used_even_if_its_network_is_almost_the_same(folder, conversions):
+    networks = small(), small()
+    networks[1][0].bias.data += 1e-6
+    for network in networks:
+        output_of(network)
+    first, second = folder.iterdir()
+    first.replace(second)
+    for network in networks:
+        output_of(network)
+    assert len(conversions) == 4
+
+
+def test_a_transformers_config_is_part_of_the_name():
+    networks = small(), small()
+    for network, stage in zip(networks, ("stage3", "stage4"), strict=True):
+        network.config = transformers.ResNetConfig(out_features=[stage])
+    assert cache._key(networks[0]) != cache._key(networks[1])
 
 
 def test_a_model_with_a_hook_is_never_cached(yolo_file, folder):

@@ -1,9 +1,13 @@
 import pytest
 import torch
 
+import certify
+from certify.evidence.store import open_evidence
+from certify.runs.reload import reload_detector
 from detectors import Crop, ModelError, load
 from detectors.gradients import TensorCrop
 from detectors.huggingface import transformers
+from detectors.loading import as_detector
 from tests.support.compare import (
     assert_hidden_pixels_never_matter,
     assert_same_as_library,
@@ -54,6 +58,16 @@ def test_a_small_detr_with_another_size(tmp_path):
     for crop, found in zip(crops, detector.detect(crops, 0.01), strict=True):
         assert found.equals(detector.detect([crop], 0.01)[0])
         assert_same_within_rounding(found, detector.trace(TensorCrop.of(crop), 0.01)[0])
+
+
+def test_a_run_that_was_certified_on_pytorch_stays_there(scenes, tmp_path):
+    detector = as_detector(f"hf:{tiny_detr(tmp_path / 'detr')}", device="cpu", keep_pytorch=True)
+    run = tmp_path / "run"
+    certify.run(detector, scenes, config={"defense": {"lines": 1}}, limit=1, out=run)
+    assert detector.identity.runtime == "torch"
+    assert certify.DefendedDetector.from_run(run).detector.identity == detector.identity
+    with open_evidence(run) as evidence:
+        assert reload_detector(evidence.record(), None, "cpu").identity == detector.identity
 
 
 def test_a_fixed_input_size_cannot_be_changed(tmp_path):

@@ -2,7 +2,10 @@ import argparse
 import copy
 import hashlib
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import MethodType
 
 import numpy as np
 import pytest
@@ -199,6 +202,33 @@ def test_compiled_views_equal_those_of_pytorch_in_any_order(rcnn):
     for crop, found, expected in zip(crops, together, eager.detect(crops, 0), strict=True):
         assert found.equals(compiled.detect([crop], 0)[0])
         assert_same_within_rounding(found, expected)
+
+
+def test_a_layer_that_openvino_lacks_keeps_the_model_in_pytorch(rcnn):
+    model = copy.deepcopy(rcnn)
+    model.backbone.fpn.layer_blocks[0].append(torch.nn.Hardshrink())
+    assert load(model, device="cpu").identity.runtime == "torch"
+    with torch.autocast("cpu"):
+        assert load(rcnn, device="cpu").identity.runtime == "openvino"
+
+
+def test_custom_code_sees_the_size_of_its_view_and_one_call_at_a_time(rcnn):
+    events = []
+
+    def forward(self, images):
+        events.append(self.transform.fixed_size)
+        time.sleep(0.05)
+        found = type(self).forward(self, images)
+        events.append("done")
+        return found
+
+    model = copy.deepcopy(rcnn)
+    model.forward = MethodType(forward, model)
+    detector, crop = load(model, device="cpu"), Crop(sample_image()[:400, :40], 0, 0, 640, 400)
+    events.clear()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(detector.detect, [[crop]] * 2, [0] * 2))
+    assert events == [(32, 320), "done"] * 2
 
 
 def test_bf16_keeps_boxes_in_fp32(rcnn, tmp_path):

@@ -115,8 +115,8 @@ def tiny_detr(folder):
     )
     config = transformers.DetrConfig(
         backbone_config=backbone, d_model=32, encoder_layers=1, decoder_layers=1,
-        encoder_ffn_dim=32, decoder_ffn_dim=32, num_queries=5, id2label={0: "a", 1: "b"},
-        init_std=0.2,
+        encoder_ffn_dim=32, decoder_ffn_dim=32, num_queries=5, init_std=0.2,
+        id2label={0: "red", 1: "green", 2: "blue"},
     )  # fmt: skip
     transformers.DetrForObjectDetection(config).save_pretrained(folder)
     transformers.DetrImageProcessor().save_pretrained(folder)
