@@ -58,9 +58,13 @@ class Cnn(nn.Module):
 
     def logits(self, images: Tensor) -> Tensor:
         """Return logits with gradients, in the current precision."""
-        normal = (images.to(self.device).float() - self.mean) / self.spread
-        logits: Tensor = self.network(normal.contiguous(memory_format=torch.channels_last))
+        normal = self.normalised(images).contiguous(memory_format=torch.channels_last)
+        logits: Tensor = self.network(normal)
         return logits.float()
+
+    def normalised(self, images: Tensor) -> Tensor:
+        """Return the images as the network takes them."""
+        return (images.to(self.device).float() - self.mean) / self.spread
 
 
 def imagenet_inception(device: str | None) -> Cnn:

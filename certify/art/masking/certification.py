@@ -1,5 +1,7 @@
 """Computing both sliding-mask certificates on a dataset."""
 
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -9,12 +11,12 @@ from certify.art.classifier import Classifier, is_right
 from certify.art.identity import Identity, images_identity
 from certify.art.margins import without_margins
 from certify.art.masking import defences
-from certify.art.masking.compiled import fastest_scorer
-from certify.art.masking.masked import Masked
+from certify.art.masking.compiled import fastest_oracles
 from certify.art.sample import Sample
 from certify.data.images import ImageFile
 from certify.progress import Progress, unwatched
 from certify.proof.threat import Patch
+from detectors.runtimes.torch import torch_threads
 
 
 class Verdicts(BaseModel):
@@ -58,26 +60,33 @@ def certify_sample(
     model: Classifier, sample: Sample, patch: Patch, masks: int, progress: Progress = unwatched
 ) -> Certification:
     """Run and certify both defences on each image, with up to `masks` masks per axis."""
-    verdicts: list[Verdicts] = []
-    scorer = fastest_scorer(model)
-    for path, truth in zip(sample.paths, sample.labels.tolist(), strict=True):
-        progress(len(verdicts), len(sample.paths))
+    oracles = fastest_oracles(model, patch, masks)
+
+    def judged(path: Path, truth: int) -> Verdicts:
         file = ImageFile.read(path)
         pixels = file.decode()
-        oracle, undefended = Masked(scorer, pixels, patch, masks), model.description.framing(pixels)
-        verdicts.append(
-            Verdicts(
-                image=str(path),
-                sha256=file.sha256,
-                label=sample.task.classes[truth],
-                has_margins=without_margins(pixels).shape != pixels.shape,
-                plain_right=bool(is_right(model, undefended[None], torch.tensor([truth]))),
-                minority_reports_right=defences.minority_reports(oracle) == defences.Answer(truth),
-                minority_reports_certified=defences.certified_right_or_alerted(oracle, truth),
-                patchcleanser_right=defences.patchcleanser(oracle).label == truth,
-                patchcleanser_certified=defences.certified_right(oracle, truth),
-            )
+        oracle, undefended = oracles.for_image(pixels), model.description.framing(pixels)
+        return Verdicts(
+            image=str(path),
+            sha256=file.sha256,
+            label=sample.task.classes[truth],
+            has_margins=without_margins(pixels).shape != pixels.shape,
+            plain_right=bool(is_right(model, undefended[None], torch.tensor([truth]))),
+            minority_reports_right=defences.minority_reports(oracle) == defences.Answer(truth),
+            minority_reports_certified=defences.certified_right_or_alerted(oracle, truth),
+            patchcleanser_right=defences.patchcleanser(oracle).label == truth,
+            patchcleanser_certified=defences.certified_right(oracle, truth),
         )
+
+    verdicts: list[Verdicts] = []
+    progress(0, len(sample.paths))
+    with (
+        torch_threads(torch.get_num_threads() // oracles.at_once),
+        ThreadPoolExecutor(oracles.at_once) as pool,
+    ):
+        for each in pool.map(judged, sample.paths, sample.labels.tolist()):
+            verdicts.append(each)
+            progress(len(verdicts), len(sample.paths))
 
     def share(key: str) -> float:
         return sample.balanced(torch.tensor([getattr(each, key) for each in verdicts]))

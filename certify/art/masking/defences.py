@@ -17,6 +17,7 @@ class Vote(NamedTuple):
 
     label: int
     firm: bool  # the label leads by more than rounding could change
+    margin: float = 0  # its score minus the next best; used only to choose what to try first
 
 
 class Oracle(Protocol):
@@ -66,7 +67,11 @@ def certified_right(oracle: Oracle, truth: int) -> bool:
     Every pair with the mask that hides the patch then still votes correctly, so no wrong label
     survives the second round. If the correct label is not the majority, that mask's vote survives.
     """
-    pairs = list(combinations(range(oracle.masks), 2))
+    margins = [vote.margin for vote in oracle.votes(_alone(oracle))]
+    # The order does not change the result, but a wrong vote is found sooner among the weakest.
+    pairs = sorted(
+        combinations(range(oracle.masks), 2), key=lambda p: margins[p[0]] + margins[p[1]]
+    )
     return certified_right_or_alerted(oracle, truth) and _all_firmly(truth, oracle.votes(pairs))
 
 

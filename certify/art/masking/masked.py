@@ -16,7 +16,7 @@ from detectors.protocol import Pixels
 FIRM_LEAD = 1e-3
 _PIXELS_IN_FIRST_BATCH = 16 * 32 * 32
 _FEWEST_AT_ONCE = 6
-_LARGEST_GROWTH = 8
+LARGEST_GROWTH = 8
 
 
 def read_patch(text: str) -> Patch:
@@ -49,21 +49,19 @@ class Masked:
         self._rects = covering_masks(side, reach, masks_per_axis).tolist()
         self._model, self.image = model, squared(pixels, side)
         self._known: dict[frozenset[int], Vote] = {}
+        self._first_batch = max(_PIXELS_IN_FIRST_BATCH // side**2, _FEWEST_AT_ONCE)
         self.masks = len(self._rects)
 
     def votes(self, pairs: Sequence[Pair]) -> Iterator[Vote]:
         """Yield the vote for each pair of masks. Votes are computed in batches, and cached."""
-        first = max(_PIXELS_IN_FIRST_BATCH // self.image[0].numel(), _FEWEST_AT_ONCE)
-        start = 0
+        first, start = self._first_batch, 0
         while start < len(pairs):
             # Batches grow, because a caller that stops at a wrong vote usually stops early.
-            at_once = min(first + start, _LARGEST_GROWTH * first)
+            at_once = min(first + start, LARGEST_GROWTH * first)
             wanted = [frozenset(pair) for pair in pairs[start : start + at_once]]
             start += at_once
             if new := [masks for masks in wanted if masks not in self._known]:
-                self._known.update(
-                    zip(new, _votes(self._model.scores(self.under(new))), strict=True)
-                )
+                self._known.update(zip(new, _votes(self._scores(new)), strict=True))
             yield from (self._known[masks] for masks in wanted)
 
     def under(self, sets: Sequence[Iterable[int]]) -> Tensor:
@@ -74,6 +72,9 @@ class Masked:
                 image[:, y1:y2, x1:x2] = GREY
         return images
 
+    def _scores(self, sets: Sequence[frozenset[int]]) -> Tensor:
+        return self._model.scores(self.under(sets))
+
 
 def leads(scores: Tensor) -> Tensor:
     """Return each row's lead in the unit of `FIRM_LEAD`, or 0 if a score is not finite."""
@@ -83,4 +84,7 @@ def leads(scores: Tensor) -> Tensor:
 
 
 def _votes(scores: Tensor) -> Iterator[Vote]:
-    return map(Vote, scores.argmax(1).tolist(), (leads(scores) > FIRM_LEAD).tolist())
+    lead, (best, second) = leads(scores), scores.topk(2).values.T
+    return map(
+        Vote, scores.argmax(1).tolist(), (lead > FIRM_LEAD).tolist(), (best - second).tolist()
+    )
