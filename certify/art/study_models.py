@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from certify.art.brain.evolution import train_brain
+from certify.art.brain.pooling import POOLING
 from certify.art.classifier import Classifier
 from certify.art.cnn import Cnn, with_gradients
 from certify.art.folders import Collection
@@ -61,7 +62,7 @@ class ModelCache:
     def brain(self, medium: str, stages: Stages) -> Classifier:
         """Load the Brain Programming model for this class, training it first if needed."""
         options = self.options
-        file = self._file(f"{medium}-brain", options.generations, options.population)
+        file = self._file(f"{medium}-brain", options.generations, options.population, POOLING)
         if not file.exists():
             train_brain(
                 self.training,

@@ -1,4 +1,5 @@
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from certify.art.brain import breeding, cortex, svm
 from certify.art.brain.classifier import describe
 from certify.art.brain.evolution import train_brain
 from certify.art.brain.operators import OPERATORS
+from certify.art.brain.pooling import POOLING, summary, texture
 from certify.art.brain.program import MAX_DEPTH, Program, depth, formula
 from certify.art.brain.workers import describing
 from certify.art.folders import Collection
@@ -47,9 +49,31 @@ def test_an_image_has_one_finite_descriptor_whatever_its_batch_cache_or_process(
     tried += breeding.next_generation(tried, [0.5] * len(tried))
     with describing(images, cores=2, population=12) as described:
         for program, shared in zip(tried, described(tried), strict=True):
-            alone = np.concatenate([describe(program, image[None]) for image in planes])
-            assert shared.shape == (11, 200) and np.isfinite(shared).all()
+            alone = np.concatenate([describe(program, POOLING, image[None]) for image in planes])
+            assert shared.shape == (11, 456) and np.isfinite(shared).all()
             assert np.array_equal(shared, alone)
+
+
+def test_a_model_of_format_1_keeps_its_descriptor():
+    stored = load_model(Path(__file__).parents[1] / "evidence/format1/brain.safetensors")
+    blocks = np.random.default_rng(0).integers(256, size=(1, 3, 7, 7), dtype=np.uint8)
+    image = torch.from_numpy(blocks.repeat(32, axis=2).repeat(32, axis=3))
+    (descriptor,) = describe(stored.description.program, stored.description.pooling, image)
+    written_by_the_release = [1.243296, 1.236719, 2.237548, 1.744179, 1.207107, 1.865225, 1.76288]
+    assert descriptor[::33] == pytest.approx(written_by_the_release, abs=1e-4)
+
+
+def test_a_summary_ignores_mirroring_but_not_turning_upside_down():
+    corner = np.pad(np.ones((10, 10), np.float32), (0, 18))
+    assert summary(corner[:, ::-1].copy()) == pytest.approx(summary(corner))
+    assert summary(corner[::-1].copy()) != pytest.approx(summary(corner), abs=0.5)
+
+
+def test_texture_sees_detail_that_the_pyramid_blurs_away():
+    checks = (np.indices((112, 112)).sum(axis=0) % 2).astype(np.float32)
+    fine, flat = map(cortex._pyramid, (checks, np.full_like(checks, 0.5)))
+    assert cortex._conspicuity(fine) == pytest.approx(cortex._conspicuity(flat), abs=1e-5)
+    assert texture(fine) != pytest.approx(texture(flat), abs=0.5)
 
 
 def test_breeding_keeps_the_best_and_the_limits():

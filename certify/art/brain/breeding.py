@@ -10,7 +10,6 @@ from deap import gp, tools
 from certify.art.brain.operators import OPERATORS
 from certify.art.brain.program import (
     MAX_DEPTH,
-    MAX_MENTAL_TREES,
     VISUAL,
     Program,
     Tree,
@@ -18,13 +17,15 @@ from certify.art.brain.program import (
     grammar_at,
 )
 
-_FIRST_DEPTH = 7
+# Fewer and smaller trees than a program may have. Larger ones take most of the time for no gain.
+_MENTAL_TREES = 3
+_FIRST_DEPTH = 4
 Trees = list[Tree]
 
 
 def first_generation(population: int) -> list[Program]:
     """Return random programs."""
-    sizes = (len(VISUAL) + random.randint(1, MAX_MENTAL_TREES) for _ in range(population))
+    sizes = (len(VISUAL) + random.randint(1, _MENTAL_TREES) for _ in range(population))
     return [Program(trees=tuple(map(_random_tree, range(size)))) for size in sizes]
 
 
@@ -69,11 +70,12 @@ def _replace_a_subtree(*pair: Trees) -> None:
         trees[place] = _names(mutant)
 
 
+# With less mutation, a small population soon holds only copies of a few visual trees.
 _VARIATIONS: dict[Any, float] = {
-    _cross_lists: 0.4,
-    _cross_subtrees: 0.4,
-    _replace_a_tree: 0.1,
-    _replace_a_subtree: 0.1,
+    _cross_lists: 0.3,
+    _cross_subtrees: 0.2,
+    _replace_a_tree: 0.3,
+    _replace_a_subtree: 0.2,
 }
 
 

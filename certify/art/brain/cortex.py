@@ -2,25 +2,32 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from certify.art.brain.operators import OPERATORS, Maps, each
+from certify.art.brain.pooling import Pooling, peaks, summary, texture
 from certify.art.brain.program import CONSTANTS, Program, Tree, fold
 
-_VALUES_PER_MAP = 50
-DESCRIPTOR_LENGTH = 4 * _VALUES_PER_MAP
 _WORKING_SIDE = 112
 _INTENSITY: Tree = ("Intensity",)
+_OPPONENTS: tuple[Tree, ...] = (("RedGreen",), ("BlueYellow",))
 _PYRAMID_LEVELS = 9
 _CENTRES, _SURROUNDS = (2, 3, 4), (3, 4)
 # Added to a map's peak before dividing by it, so that a faint map stays faint.
 _SOFTENING = 2
 _IMAGES_AT_ONCE = 8  # so that a tree's intermediate maps stay in the CPU's cache
 _LARGEST = 1e6
+
+
+class _Dimension(NamedTuple):
+    """What the later stages need from one tree's visual maps."""
+
+    conspicuity: Maps
+    texture: Maps
 
 
 class Cortex:
@@ -31,27 +38,33 @@ class Cortex:
         starts = range(0, len(images), _IMAGES_AT_ONCE)
         parts = [_planes(images[start : start + _IMAGES_AT_ONCE]) for start in starts]
 
-        @lru_cache(4 * programs_kept)
-        def conspicuity(visual: Tree) -> Maps:
-            return np.concatenate([each(_conspicuity)(run(visual, part)) for part in parts])
+        @lru_cache(4 * programs_kept + len(_OPPONENTS))
+        def dimension(visual: Tree) -> _Dimension:
+            pyramids = (_pyramid(one_map) for part in parts for one_map in run(visual, part))
+            results = [(_conspicuity(pyramid), texture(pyramid)) for pyramid in pyramids]
+            return _Dimension(*map(np.array, zip(*results, strict=True)))
 
         @lru_cache(4 * programs_kept)  # each map takes 2 MB for 600 images
         def mental_map(visual: Tree, mental: Tree) -> Maps:
-            return run(mental, {"Map": conspicuity(visual)})
+            return run(mental, {"Map": dimension(visual).conspicuity})
 
-        self._mental = mental_map
+        self._dimension, self._mental = dimension, mental_map
 
-    def describe(self, program: Program) -> Maps:
-        """Return descriptors of shape (n, 200): the largest values of each mental map.
+    def describe(self, program: Program, pooling: Pooling) -> Maps:
+        """Return one descriptor per image.
 
-        The maps are ranked separately. Otherwise the brightest map would supply all the values.
+        With `peaks`, it holds the largest values of each mental map. With `statistics`, it
+        summarises the mental maps and the visual maps.
         """
+        visuals = (*program.visual, _INTENSITY)
         maps = [
             np.sum([self._mental(visual, mental) for mental in program.mental], axis=0)
-            for visual in (*program.visual, _INTENSITY)
+            for visual in visuals
         ]
-        ranked = np.sort(np.stack(maps, axis=1).reshape(len(maps[0]), len(maps), -1))
-        return np.asarray(ranked[..., : -_VALUES_PER_MAP - 1 : -1].reshape(-1, DESCRIPTOR_LENGTH))
+        if pooling == "peaks":
+            return np.hstack([peaks(mental) for mental in maps])
+        textures = [self._dimension(visual).texture for visual in (*visuals, *_OPPONENTS)]
+        return np.hstack([*map(each(summary), maps), *textures])
 
 
 def run(tree: Tree, planes: Mapping[str, Maps]) -> Maps:
@@ -98,10 +111,14 @@ def _planes(images: NDArray[np.uint8]) -> dict[str, Maps]:
     }
 
 
-def _conspicuity(visual: Maps) -> Maps:
+def _pyramid(visual: Maps) -> list[Maps]:
     pyramid: list[Any] = [visual]
     for _ in range(_PYRAMID_LEVELS - 1):
         pyramid.append(cv2.pyrDown(pyramid[-1]))
+    return pyramid
+
+
+def _conspicuity(pyramid: list[Maps]) -> Maps:
     total: Maps = np.zeros_like(pyramid[_CENTRES[0]])
     for centre in _CENTRES:
         for distance in _SURROUNDS:

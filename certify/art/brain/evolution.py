@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from certify.art.brain.breeding import first_generation, next_generation
 from certify.art.brain.classifier import Brain, BrainDescription, describe
+from certify.art.brain.pooling import POOLING
 from certify.art.brain.program import Program
 from certify.art.brain.svm import fit_svm, held_out_accuracy
 from certify.art.brain.workers import Describe, describing
@@ -45,7 +46,7 @@ def train_brain(
     positive: str | None,
     out: Path,
     *,
-    generations: int = 30,
+    generations: int = 10,
     population: int = 30,
     trim_margins: bool = True,
     seed: int = 0,
@@ -83,7 +84,7 @@ def train_brain(
     framing, cores = Framing(SIDE, trim_margins), torch.get_num_threads()
     with (
         stored_images(sample, framing, out.parent, stages("images read")) as images,
-        workspace(out, images.sha256, labels, generations, population, seed) as work,
+        workspace(out, images.sha256, labels, generations, population, seed, POOLING) as work,
     ):
         pixels = images.read(range(len(trial))).permute(0, 2, 3, 1).contiguous().numpy()
         with describing(pixels, cores, population) as described, threadpool_limits(1):
@@ -98,7 +99,7 @@ def train_brain(
             )
         best = last.programs[last.fitness.index(fitness := max(last.fitness))]
         parts = torch.arange(len(labels)).split(batch_size(SIDE))
-        descriptors = [describe(best, images.read(rows.tolist())) for rows in parts]
+        descriptors = [describe(best, POOLING, images.read(rows.tolist())) for rows in parts]
         svm = fit_svm(np.concatenate(descriptors), np.array(labels))
         model = Brain(
             BrainDescription(
@@ -107,6 +108,7 @@ def train_brain(
                 side=SIDE,
                 trim_margins=trim_margins,
                 program=best,
+                pooling=POOLING,
                 fitness=fitness,
             ),
             {name: torch.from_numpy(array) for name, array in svm._asdict().items()},

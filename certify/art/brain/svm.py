@@ -9,7 +9,8 @@ from certify.art.brain.operators import Maps
 from detectors.boxes import Floats, Ints
 
 _FOLDS = 3
-_PENALTY = 2.0
+_PENALTY = 4.0
+_GAMMA = 0.4  # for features of variance 1, and divided by their number
 
 
 class Svm(NamedTuple):
@@ -56,7 +57,8 @@ def _standardised(descriptors: Maps) -> tuple[Floats, Floats, Floats, Floats]:
     from sklearn.metrics.pairwise import rbf_kernel
 
     values = _compressed(descriptors)
-    mean, spread = values.mean(axis=0), (values.std(axis=0) + 1e-6) * np.sqrt(values.shape[1])
+    mean = values.mean(axis=0)
+    spread = (values.std(axis=0) + 1e-6) * np.sqrt(values.shape[1] / _GAMMA)
     features = (values - mean) / spread
     return mean, spread, features, rbf_kernel(features, gamma=1)
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from certify.art.brain.cortex import Cortex
 from certify.art.brain.operators import Maps
+from certify.art.brain.pooling import POOLING
 from certify.art.brain.program import Program
 from certify.errors import InputError
 
@@ -59,4 +60,4 @@ def _serve(pipe: Connection, population: int) -> None:
         cortex = Cortex(pipe.recv(), programs_kept=population)
         while True:
             for program in pipe.recv():
-                pipe.send(cortex.describe(program))
+                pipe.send(cortex.describe(program, POOLING))

@@ -19,7 +19,7 @@ def study(
     backbone: Annotated[str, Option(help=art.BACKBONES)] = art.DEFAULT_BACKBONE,
     config: art.Recipe = None,
     epochs: art.Epochs = None,
-    generations: art.Generations = 30,
+    generations: art.Generations = 10,
     population: art.Population = 30,
     queries: Annotated[int, Option(min=1, help="Queries per image at each epsilon.")] = 100,
     limit: art.Limit = None,

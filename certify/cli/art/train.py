@@ -26,7 +26,7 @@ def brain(
     out: Out,
     positive: Positive = None,
     split: options.TrainingSplit = None,
-    generations: art.Generations = 30,
+    generations: art.Generations = 10,
     population: art.Population = 30,
     trim_margins: art.TrimMargins = True,
     seed: options.Seed = 0,
