@@ -22,7 +22,7 @@ from certify.proof.threat import Patch
 from detectors.boxes import Ints
 from detectors.protocol import Pixels
 
-_TOLERANCE = FIRM_LEAD / 10  # rounding differences are over ten times smaller
+_TOLERANCE = FIRM_LEAD / 10  # rounding differences are about ten times smaller
 # The maps under every single mask stay in memory, so they must not be too many or too large.
 _MOST_VALUES_KEPT = 2**29
 _VALUES_IN_FIRST_BATCH = 16_000_000
