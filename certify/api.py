@@ -171,7 +171,7 @@ def rederive(
         shown = _first_given(with_images, pictures, stored.pictures)
         record = stored.with_metadata(metadata).model_copy(update={"pictures": shown})
         settings = load_config(config, base=record.config).for_report(patch, only)
-        settings = settings.settled(record.view_depth)
+        settings = settings.settled(record)
         counted, keys = as_list(classes) or record.classes, as_list(by) or record.by
         report = derive(evidence, record, settings, counted, keys)
         if record != stored:
@@ -244,7 +244,7 @@ def tune(
     check_patch_fits(settings, selection.dataset)
     detector = as_detector(model, precision, device, settings.detector)
     worker = Worker(detector, rescorer=as_rescorer(rescorer, device), model=model)
-    trials = view_choices(settings.settled(detector.view_depth), lines, selection.dataset)
+    trials = view_choices(settings.settled(detector), lines, selection.dataset)
     plans = [plan(worker.setup, selection, trial) for trial in trials]
     with holding(folder), open_evidence(folder, create=True) as store:
         try:

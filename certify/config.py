@@ -13,6 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from certify.binding import Binding
 from certify.data.selectors import SelectorText, parse_scope
+from certify.defense.families import FAMILY_KEYS, DetectorTraits
 from certify.defense.guard.recipe import Recipe
 from certify.defense.settings import Defense
 from certify.errors import InputError
@@ -102,9 +103,9 @@ class Config(Settings):
                 "one. To use the thresholds anyway, delete the config's line tuned_with_rescorer"
             )
 
-    def settled(self, detectors_depth: float) -> "Config":
+    def settled(self, detector: DetectorTraits) -> "Config":
         """Return this config with no setting left for the detector to decide."""
-        return self.model_copy(update={"defense": self.defense.settled(detectors_depth)})
+        return self.model_copy(update={"defense": self.defense.settled(detector)})
 
     def to_yaml(self) -> str:
         """Return the text of a config file that states every key."""
@@ -140,7 +141,10 @@ def load_config(source: ConfigSource, base: Config | None = None) -> Config:
     with reading(origin):
         given = read_yaml(origin) or {} if isinstance(origin, Path) else source
         if base and isinstance(given, Mapping):
-            given = overlaid(base.model_dump(), _changes(_without_blanks(given)))
+            # The shipped defaults cannot state the keys that depend on the detector.
+            resets = origin == shipped_settings("certify.configs")["default"]
+            kept = base.model_dump(exclude={"defense": FAMILY_KEYS} if resets else None)
+            given = overlaid(kept, _changes(_without_blanks(given)))
         return Config.model_validate(given)
 
 

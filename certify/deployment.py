@@ -29,7 +29,7 @@ from certify.evidence.store import EVIDENCE_FILE, open_evidence
 from detectors.boxes import Boxes
 from detectors.detections import Detections
 from detectors.loading import Model, as_detector
-from detectors.protocol import Detector, Pixels, Precision
+from detectors.protocol import Detector, Pixels, Precision, is_pytorch_on_cpu
 
 if TYPE_CHECKING:
     from certify.defense.guard.guard import Guard
@@ -76,18 +76,14 @@ class DefendedDetector:
     ) -> None:
         settings = load_config(config)
         certified = settings.certified_with
-        if certified and certified.config != config_hash(settings):
-            raise InputError(
-                "the config was edited after it was certified. Certify the new settings with "
-                "`certify report RUN --config`. To run them without a certificate, delete the "
-                "section certified_with in a copy of the file"
-            )
+        _check_unedited(settings)
         self.guard, loaded = (
             as_guard(guard, settings.defense, device),
             as_rescorer(rescorer, device),
         )
         self.detector = _load_detector(detector, settings, precision, device)
-        self.config = settings.settled(self.detector.view_depth)
+        self.config = settings.settled(self.detector)
+        _check_unedited(self.config)  # the family of the detector fills in any key that was deleted
         self.defense, self.names = self.config.defense, self.detector.names
         helpers = self.guard.identity if self.guard else None, loaded.identity if loaded else None
         self.binding = binding_of(self.detector.identity, self.names, *helpers, self.config)
@@ -175,12 +171,22 @@ class DefendedDetector:
 def _load_detector(
     model: Model, config: Config, precision: Precision | None, device: str | None
 ) -> Detector:
-    settings = config.detector
+    settings, keep_pytorch = config.detector, False
     if certified := config.certified_with:
         precision = precision or recorded_precision(certified.precision, model)
         settings = recorded_settings(config, certified.preprocessing)
+        keep_pytorch = is_pytorch_on_cpu(certified.runtime, certified.device)
     device = None if isinstance(model, Detector) else device
-    return as_detector(model, precision or "fp32", device, settings)
+    return as_detector(model, precision or "fp32", device, settings, keep_pytorch)
+
+
+def _check_unedited(config: Config) -> None:
+    if config.certified_with and config.certified_with.config != config_hash(config):
+        raise InputError(
+            "the config was edited after it was certified. Certify the new settings with "
+            "`certify report RUN --config`. To run them without a certificate, delete the "
+            "section certified_with in a copy of the file"
+        )
 
 
 def _check_binding(certified: Binding, given: Binding, source: str) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from certify.defense.families import DetectorTraits, family_defaults
 from certify.settings import Settings, Share
 
 MAX_LINES = 200
@@ -37,11 +38,13 @@ class Defense(Settings):
             raise ValueError(f"views: pairs takes at most {MAX_PAIR_LINES} lines")
         return self
 
-    def settled(self, detectors_depth: float) -> Self:
-        """Return this defence with no setting left for the detector to decide."""
+    def settled(self, detector: DetectorTraits) -> Self:
+        """Return this defence with every key stated, so that no detector can change it again."""
         cropped = self.views == "crop"
-        depth = float(self.depth or (detectors_depth if cropped else 1))
+        family = family_defaults(detector.family if cropped else None, self.base_threshold)
+        keys = dict(self) | {k: v for k, v in family.items() if k not in self.model_fields_set}
+        depth = float(keys["depth"] or (detector.view_depth if cropped else 1))
         # Fine cuts have shallow views, so they are the default only where shallow views work.
-        applies = cropped and (self.fine_cuts == "always" or depth < 1)
-        fine_cuts = self.fine_cuts if applies else "never"
-        return self.model_copy(update={"depth": depth, "fine_cuts": fine_cuts})
+        applies = cropped and (keys["fine_cuts"] == "always" or depth < 1)
+        fine_cuts = keys["fine_cuts"] if applies else "never"
+        return self.model_copy(update=keys | {"depth": depth, "fine_cuts": fine_cuts})

@@ -20,7 +20,7 @@ from certify.proof.threat import patch_sizes
 from detectors.detections import Detections
 
 TRIAL_IMAGES = 100
-_SHIFTS = (0.1, 0, -0.1, -0.2)
+_STEPS = (1, 0, -1, -2)
 
 
 def try_thresholds(
@@ -45,10 +45,11 @@ def try_thresholds(
 
     plain = precision([image.whole.above(defense.base_threshold) for image in passes])
     trials = []
-    for shift in _SHIFTS:
-        inner, edge = (
-            round(t + shift, 6) for t in (defense.inner_threshold, defense.edge_threshold)
-        )
+    thresholds = defense.inner_threshold, defense.edge_threshold
+    # Near 1, where DETR's scores are, a small step has a large effect. It is a multiple of 0.005.
+    step = min(max(round((1 - max(thresholds)) * 100), 1) / 200, 0.1)
+    for steps in _STEPS:
+        inner, edge = (round(threshold + steps * step, 6) for threshold in thresholds)
         if min(inner, edge) < record.floors.view or max(inner, edge) > 1:
             continue
         moved = defense.model_copy(update={"inner_threshold": inner, "edge_threshold": edge})

@@ -19,7 +19,7 @@ from certify.defense.rescorer.info import RescorerIdentity
 from certify.defense.settings import Defense
 from certify.errors import InputError
 from certify.migrations import EVIDENCE, in_format_1_terms
-from detectors.protocol import Identity, versions
+from detectors.protocol import Family, Identity, versions
 
 # Raise this with any change to how views are planned, cut or decoded, to retire old evidence.
 PIPELINE_REVISION = 2
@@ -53,6 +53,7 @@ class RunRecord(BaseModel):
     names: list[str]
     identity: Identity
     view_depth: float  # the detector's own, for a config that gives none
+    family: Family | None = None
     config: Config
     floors: Floors
     pipeline: str

@@ -16,7 +16,8 @@ class CheckedDetector(Detector):
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
         self.names, self.identity, self.source = detector.names, detector.identity, detector.source
-        self.view_depth, self.uses_a_core_a_crop = detector.view_depth, detector.uses_a_core_a_crop
+        self.view_depth, self.family = detector.view_depth, detector.family
+        self.uses_a_core_a_crop = detector.uses_a_core_a_crop
 
     def grid(self, width: int, height: int) -> tuple[Grid, Grid] | None:
         """See `Detector.grid`."""

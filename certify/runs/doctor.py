@@ -78,7 +78,7 @@ def doctor(
     reference = None
     if on_accelerator(detector) or detector.identity.precision in ("bf16", "fp16"):
         reference = load_probe("fp32", "cpu") if model is None else cpu_reference(model, detector)
-    defense, frame = settings.settled(detector.view_depth).defense, None
+    defense, frame = settings.settled(detector).defense, None
     with blaming(f"{detector.source} on {path.name}"):
         found = check_device(detector, reference, pixels, defense)
         if model is not None and found.enough_boxes and not found.failed:

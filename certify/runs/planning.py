@@ -113,7 +113,7 @@ def plan(setup: Setup, selection: Selection, config: Config) -> RunRecord:
     """Check that the networks, the data and the config fit together, and describe the run."""
     # A detector that was already loaded brings its own settings, which the run must record.
     config = config.model_copy(update={"detector": setup.settings.updated(config.detector)})
-    config, guard = config.settled(setup.view_depth), setup.guard
+    config, guard = config.settled(setup), setup.guard
     Kinds(config.defense, setup.names)
     record = RunRecord(
         model=setup.source,
@@ -121,6 +121,7 @@ def plan(setup: Setup, selection: Selection, config: Config) -> RunRecord:
         names=setup.names,
         identity=setup.identity,
         view_depth=setup.view_depth,
+        family=setup.family,
         config=config,
         floors=Floors.under(config.defense),
         pipeline=rescored_key(

@@ -22,7 +22,7 @@ from certify.runs.device_checks import ROUNDING, check_device, cpu_reference, on
 from detectors.boxes import Ints, area
 from detectors.errors import blaming
 from detectors.loading import Model
-from detectors.protocol import Detector, Identity, Pixels
+from detectors.protocol import Detector, Family, Identity, Pixels
 from detectors.settings import DetectorSettings
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Setup:
     identity: Identity
     settings: DetectorSettings
     view_depth: float
+    family: Family | None
     guard: GuardIdentity | None
     rescorer: RescorerIdentity | None
 
@@ -110,6 +111,7 @@ class Worker:
             detector.identity,
             detector.settings,
             detector.view_depth,
+            detector.family,
             guard.identity if guard else None,
             rescorer.identity if rescorer else None,
         )

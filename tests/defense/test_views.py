@@ -5,12 +5,13 @@ from certify.defense.settings import Defense
 from certify.defense.views import plan_views
 from detectors import Crop
 from detectors.yolo.letterbox import GREY, Letterbox
+from tests.support.traits import Traits
 
 LETTERBOX = Letterbox(640, 640, 32)
 
 
 def settled(fine_cuts="never", **settings):
-    return Defense(fine_cuts=fine_cuts, **settings).settled(1)
+    return Defense(fine_cuts=fine_cuts, **settings).settled(Traits(1))
 
 
 def test_without_a_grid_each_axis_has_its_lines():
@@ -92,7 +93,7 @@ def test_wide_frames_get_twice_the_cuts_for_about_the_same_pixels(size, is_wide)
 
 
 def test_fine_cuts_are_the_default_only_for_shallow_crops():
-    assert Defense().settled(0.4).fine_cuts == "wide"
-    assert Defense().settled(1).fine_cuts == "never"
-    assert Defense(fine_cuts="always").settled(1).fine_cuts == "always"
-    assert Defense(views="mask", fine_cuts="always").settled(0.4).fine_cuts == "never"
+    assert Defense().settled(Traits(0.4)).fine_cuts == "wide"
+    assert Defense().settled(Traits(1)).fine_cuts == "never"
+    assert Defense(fine_cuts="always").settled(Traits(1)).fine_cuts == "always"
+    assert Defense(views="mask", fine_cuts="always").settled(Traits(0.4)).fine_cuts == "never"

@@ -44,3 +44,9 @@ def test_every_object_has_a_cause(finished):
     causes = [item.cause for item in read_report(finished).objects]
     assert causes == ["certified", "some_sides", "covered_by_patch"] * 6
     assert (finished / "report.csv").read_text().count(",covered_by_patch,") == 6
+
+
+def test_thresholds_near_one_are_tried_in_small_steps(finished):
+    keys = {"inner_threshold": 0.9, "edge_threshold": 0.9}
+    trials = certify.rederive(finished, config={"defense": keys}).advice.thresholds
+    assert [trial.edge_threshold for trial in trials] == [0.95, 0.9, 0.85, 0.8]

@@ -16,6 +16,7 @@ from detectors.protocol import Grid
 from tests.support.port import Port, rescorer_crop
 from tests.support.scenes import FACTORY, Blocks
 from tests.support.shared import shared
+from tests.support.traits import Traits
 from tests.support.vectors import check_port, read_checked
 
 NAMES = ["cat", "dog", "car", "bus"]
@@ -37,7 +38,7 @@ def random_defense(rng, **fixed):
         "tight_edge_threshold": rng.choice([0.8, 1]),
         **rng.choice([{}, {"match_class": False}, {"class_groups": {"some": ["bus", "dog"]}}]),
     }
-    return Defense(**settings | fixed).settled(0.4)
+    return Defense(**settings | fixed).settled(Traits(0.4))
 
 
 def random_rows(rng, objects, count):
@@ -77,7 +78,7 @@ def test_the_port_gives_the_deployed_output_for_random_boxes(seed):
 def test_the_port_tries_only_eight_neighbours(small, recovered):
     # Only the large box may grow enough, but each small box covers more of the loose one.
     base = [[10, 10, 30, 20, 0.9, 0]] * small + [[100, 0, 400, 300, 0.9, 0]]
-    defense = Defense(lines=1).settled(1)
+    defense = Defense(lines=1).settled(Traits(1))
     views = plan_views(400, 300, defense, None)
     loose = np.array([[10, 10, 110, 20, 0.9, 0, 0]])
     raw = RawBoxes(np.array(base), [loose[:0], loose, loose[:0], loose[:0]])

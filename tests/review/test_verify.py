@@ -10,6 +10,7 @@ from certify.proof import certificate
 from certify.review import certificates, second_process
 from tests.support.scenes import edit_json
 from tests.support.shared import ROOT
+from tests.support.traits import Traits
 
 
 def test_honest_reports_verify(cli, finished):
@@ -127,7 +128,7 @@ def test_an_edited_deployment_config_is_caught(cli, finished):
 
 def test_rerun_notices_views_that_the_defence_does_not_make(cli, finished):
     with open_evidence(finished) as evidence:
-        forged = load_config({"defense": {"lines": 1}}).settled(1)
+        forged = load_config({"defense": {"lines": 1}}).settled(Traits(1))
         evidence.save_record(evidence.record().model_copy(update={"config": forged}))
     certify.rederive(finished)
     assert "does not make its witnesses' views" in cli("verify", finished, "--rerun", 1).out

@@ -22,6 +22,7 @@ from detectors.detections import Detections
 from detectors.protocol import Detector, Identity, LoadOptions
 from detectors.runtimes.torch import Batched
 from tests.support.scenes import FACTORY, NAMES, Blocks
+from tests.support.traits import Traits
 
 MODEL = "blocks.pt"
 QUICK = {"defense": {"lines": 2}}
@@ -122,7 +123,7 @@ def test_tune_a_loaded_detector_and_a_cluster_worker_are_checked(card, scenes, i
     file = ImageFile.read(image)
     sample = read_dataset(scenes, None, None).samples[0]
     with pytest.raises(certify.ModelError, match=SAME_AS_CPU):
-        worker.do(Job(sample, file.sha256, file, Defense().settled(1), wants_passes=True))
+        worker.do(Job(sample, file.sha256, file, Defense().settled(Traits(1)), wants_passes=True))
 
 
 def test_a_run_checks_a_card_once_and_the_cpu_never(card, scenes):
@@ -158,7 +159,7 @@ def test_a_factory_is_not_compared_with_the_cpu(image):
 
 
 def test_a_slow_frame_is_estimated_from_a_few_views(image, monkeypatch):
-    detector, defense = OnDevice("Fake Card"), Defense().settled(1)
+    detector, defense = OnDevice("Fake Card"), Defense().settled(Traits(1))
     pixels = ImageFile.read(image).decode()
     monkeypatch.setattr(frame_time, "perf_counter", lambda: detector.pixels)  # a second per pixel
     run_passes(detector, pixels, defense)

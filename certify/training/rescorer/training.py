@@ -88,7 +88,7 @@ def train_rescorer(
         InputError: A class has no match in the detector, or the data has too few objects.
         ModelError: The backbone cannot be loaded, or a network fails on an image.
     """
-    defense = config.defense.settled(detector.view_depth)
+    defense = config.defense.settled(detector)
     kinds = Kinds(defense, detector.names)
     match = match_classes(dataset, detector.names, config.class_map, classes)
     # An image without a label file would teach that its objects are background.
