@@ -26,7 +26,7 @@ class Eager(torch.nn.Module):
             from detectors.torchvision_weights import build
 
             name, _, weights = name.partition("@")
-            self.model = build(name, weights or "DEFAULT")[0]
+            self.model = build(name, weights or "DEFAULT", None)[0]
         elif self.kind == "hf":
             from detectors.huggingface import read_pretrained
 

@@ -25,6 +25,7 @@ from detectors import load
 from tests.benchmarks import rivals, stored
 
 SIZES = {"640 px": (640, 360), "4K": (3840, 2160)}
+ENTRANTS = [("default", "fp32"), ("default", "bf16"), ("fast", "fp32")]
 
 
 def seconds(call):
@@ -33,12 +34,13 @@ def seconds(call):
     return perf_counter() - start
 
 
-def race(model, images, rival_lines, precisions):
+def race(model, images, rival_lines, entrants):
     """In turn and from cold, so that drift and warm-up fall on all alike."""
     eager, totals, ours = rivals.Eager(model), Counter(), {}
-    for precision in precisions:
+    for config, precision in entrants:
         try:
-            ours[precision] = certify.DefendedDetector(load(model, precision, "cpu"))
+            detector = load(model, precision, "cpu")
+            ours[f"{config}, {precision}"] = certify.DefendedDetector(detector, config)
         except certify.ModelError as error:
             print(error)
     # Every masked pass costs the same, so a few stand for all.
@@ -49,8 +51,8 @@ def race(model, images, rival_lines, precisions):
         totals["plain loop"] += scale * seconds(
             partial(rivals.plain_loop, eager, frame, rival_lines)
         )
-        for precision, detector in ours.items():
-            totals[f"default, {precision}"] += seconds(partial(detector, image))
+        for name, detector in ours.items():
+            totals[name] += seconds(partial(detector, image))
         if number == 0 and find_spec("art"):
             art = scale * seconds(rivals.arts_objectseeker(eager, frame, rival_lines))
             print(f"ART, first image: {art:.2f} s, {totals['plain loop'] / art:.1f}x")
@@ -157,15 +159,35 @@ def rerun(model, data, limit, scratch):
     print(f"views run again: {json.loads((run / 'rerun.json').read_text())['views_run']}")
 
 
+def pipeline(model, rescorer, data, limit, scratch):
+    """The commands from a rescored run to its deployment, each in a new process."""
+    plain, rescored, tuned = scratch / "plain", scratch / "rescored", scratch / "tuned.yaml"
+    image, cpu = read_dataset(data).samples[0], ("--device", "cpu")
+    inputs, with_rescorer = (model, data, "--limit", limit, *cpu), ("--rescorer", rescorer)
+    tuning = ("--max-precision-loss", 3, "--lines", 20, "--evidence", rescored, "--out", tuned)
+    deployed = ("--config", rescored / "certified.yaml", *cpu, "--out", scratch / "seen")
+    for title, command in {
+        "run": ("run", *inputs, "--out", plain),
+        "run --rescorer": ("run", *inputs, *with_rescorer, "--out", rescored),
+        "tune --rescorer, from evidence": ("tune", *inputs, *with_rescorer, *tuning),
+        "compare": ("compare", plain, rescored, "--out", scratch / "compared"),
+        "explain": ("explain", rescored, image.name, "--out", scratch / "explained.png"),
+        "verify --rerun all": ("verify", rescored, "--rerun", "all", *cpu),
+        "detect --rescorer": ("detect", model, image.path, *with_rescorer, *deployed),
+    }.items():
+        stored.measure(title, *command)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--yolo", nargs="*", default=[])
-    parser.add_argument(
-        "--slow", nargs="*", default=[], help="raced on one image; their entry points take one line"
-    )
+    parser.add_argument("--slow", nargs="*", default=[], help="their entry points take one line")
     parser.add_argument("--timed", type=int, default=20, help="images that YOLO is raced on")
-    parser.add_argument("--only", choices=["race", "entry-points", "rerun", "stored", "rescorer"])
+    parser.add_argument("--timed-slow", type=int, default=2, help="the same for the slow models")
+    parser.add_argument(
+        "--only", choices=["race", "entry-points", "rerun", "stored", "rescorer", "pipeline"]
+    )
     parser.add_argument("--rescorer", help="a file that `certify rescorer train` wrote")
     parser.add_argument("--rerun-images", type=int, nargs="*", default=[30, 106])
     given = parser.parse_args()
@@ -176,12 +198,15 @@ def main():
         print(f"## {model}")
         quick = model in given.yolo
         if given.only in (None, "race"):
-            race(
-                model,
-                *((images, 30, ("fp32", "bf16")) if quick else (images[:1], 1, ["fp32"])),
-            )
+            if quick:
+                race(model, images, rivals.PUBLISHED_LINES, ENTRANTS)
+            else:
+                race(model, images[: given.timed_slow], 1, ENTRANTS[:1])
         if quick and given.rescorer and given.only in (None, "rescorer"):
             rescorer_cost(model, given.rescorer, images)
+        if quick and given.rescorer and given.only in (None, "pipeline"):
+            with tempfile.TemporaryDirectory() as scratch:
+                pipeline(model, given.rescorer, given.data, given.timed, Path(scratch))
         if given.only in (None, "entry-points"):
             with tempfile.TemporaryDirectory() as scratch:
                 entry_points(model, images[0], *((20, 100) if quick else (1, 1)), Path(scratch))

@@ -1,0 +1,8 @@
+# For YOLO: about half the work of the defaults. It certifies less, above all of small objects.
+format: 2
+defense:
+  lines: 7
+  fine_cuts: never
+  depth: 0.4
+  inner_threshold: 0.43
+  edge_threshold: 0.53
