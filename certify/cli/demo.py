@@ -12,7 +12,10 @@ def demo(
     model: Annotated[
         str, Option(help="The detector, given as for `certify run`.")
     ] = "hf:facebook/detr-resnet-50",
-    lines: Annotated[int, Option(min=1, max=200, help="The number of cut lines per axis.")] = 4,
+    lines: Annotated[
+        int | None,
+        Option(min=1, max=200, help="The number of cut lines per axis. Default: the detector's."),
+    ] = None,
     precision: options.Precision = "fp32",
     device: options.Device = None,
     out: Annotated[Path, Option(help="The folder for the evidence and reports.")] = Path(
@@ -27,15 +30,16 @@ def demo(
     from detectors import load
 
     say(
-        f"To finish quickly, the demo uses only {lines} cut lines per axis. The default of 20 "
-        "certifies more objects. The two images are model-labelled: their labels are the model's "
-        f"own boxes with a score above {LABEL_SCORE}, so the results are probably too optimistic."
+        "The two images are model-labelled: their labels are the model's own boxes with a score "
+        f"above {LABEL_SCORE}, which is also the demo's confidence threshold. So the results are "
+        "probably too optimistic."
     )
     detector = load(model, precision, device)
     labels = label_images(detector, out / "photos")
+    defense = {"base_threshold": LABEL_SCORE} | ({"lines": lines} if lines else {})
     with progress_bars() as bar:
         result = api.run(
-            detector, labels, config={"defense": {"lines": lines}}, out=out, progress=bar("images")
+            detector, labels, config={"defense": defense}, out=out, progress=bar("images")
         )
     show_report(result)
     say(f"Report: {out / 'report.html'}")

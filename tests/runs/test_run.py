@@ -253,7 +253,7 @@ def test_memory_does_not_grow_with_the_number_of_views(views):
 def test_the_demo_takes_any_model(cli, tmp_path, yolov8n):
     outcome = cli("demo", "--model", yolov8n.source, "--out", tmp_path)
     assert outcome.code == 0
-    assert "only 4 cut lines" in outcome.out and "model-labelled" in outcome.out
+    assert "model-labelled" in outcome.out
     assert read_report(tmp_path).certified.far.certified >= 3
 
 
