@@ -84,6 +84,8 @@ def compile_trunk(
         return None
     try:
         return CompiledTrunk(trunk, precision)
+    except MemoryError:
+        raise  # it can be temporary, and the runtime must not depend on chance
     except Exception:  # OpenVINO lacks a few of PyTorch's layers, and its errors have no base class
         return None
 

@@ -143,3 +143,26 @@ def test_other_classifiers_and_oversized_jobs_are_not_compiled(model, brain_file
         assert type(fastest_oracles(classifier, PATCH, 3).for_image(pixels)) is Masked
     monkeypatch.setattr(compiled, "_MOST_VALUES_KEPT", 1000)
     assert type(fastest_oracles(model, PATCH, 3).for_image(pixels)) is Masked
+
+
+def overflowing_under_one_mask(weight):
+    """One channel responds to a white pixel beside a mask. Later layers multiply it by `weight`."""
+    model = untrained("resnet20", 32)
+    convolution, norm, _, *blocks = model.network[:7]
+    convolution.weight[0] = 0
+    convolution.weight[0, 0, 1, 1:] = 1
+    norm.bias[0] = -1
+    for block in blocks[:3]:
+        for layer in (block.conv1, block.conv2):
+            layer.weight[0] = 0
+            layer.weight[0, 0, 1, 1] = weight
+    patch, pixels = PixelPatch(5, 5), np.zeros((32, 32, 3), np.uint8)
+    pixels[28, Masked(model, pixels, patch, 3)._rects[-1][0] - 1] = 255
+    return fastest_oracles(model, patch, 3).for_image(pixels)
+
+
+def test_an_overflow_is_never_hidden():
+    oracle = overflowing_under_one_mask(1e20)
+    assert type(oracle) is Masked and not next(oracle.votes([(8, 8)])).firm
+    with pytest.raises(InputError, match="values above 1e"):
+        overflowing_under_one_mask(1e5)

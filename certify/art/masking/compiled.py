@@ -13,7 +13,7 @@ from torch import Tensor
 from certify.art.classifier import Classifier
 from certify.art.cnn import Cnn
 from certify.art.masking.feature_maps import FeatureMaps, new_tables
-from certify.art.masking.kernels import Kernel
+from certify.art.masking.kernels import LARGEST_VALUE, Kernel
 from certify.art.masking.layers import PLAIN_RESNET, Values, map_shapes, resnet_layers
 from certify.art.masking.masked import FIRM_LEAD, LARGEST_GROWTH, Masked, leads
 from certify.art.masking.masks import GREY
@@ -42,11 +42,20 @@ def fastest_oracles(model: Classifier, patch: Patch, masks: int) -> Oracles:
         isinstance(model, Cnn)
         and model.device.type == "cpu"
         and PLAIN_RESNET.fullmatch(model.description.backbone)
+        and _has_moderate_weights(model)
         and (resnet := CompiledResNet(model, masks**2)).at_once
     ):
         compiled = partial(CompiledMasked, resnet, patch=patch, masks_per_axis=masks)
         return Oracles(compiled, resnet.at_once)
     return Oracles(partial(Masked, model, patch=patch, masks_per_axis=masks))
+
+
+def _has_moderate_weights(model: Cnn) -> bool:
+    """Whether all weights are within `LARGEST_VALUE`, with the norms folded in and without."""
+    stored = [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
+    layers, _ = resnet_layers(model.network)
+    folded = [each for layer in layers for each in (layer.weight, layer.bias) if each is not None]
+    return all(abs(values).max() <= LARGEST_VALUE for values in (*stored, *folded))
 
 
 class CompiledResNet:

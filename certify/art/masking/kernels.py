@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from certify.art.masking.layers import Layer, Values
 from certify.art.masking.winograd import TILE, transforms
+from certify.errors import InputError
 from detectors.runtimes.openvino import ov
 
 RowNumbers = NDArray[np.int32]
@@ -24,6 +25,9 @@ _WINOGRAD_CHANNELS = {1: 64, 2: 256}
 _VALUES_AT_ONCE = 2**20  # limits the memory of a kernel's steps
 _FEWEST_TILES = 128
 _BATCH_SIZES = 32
+# OpenVINO's ReLU turns NaN into 0, which would hide an overflow that PyTorch shows. A layer cannot
+# overflow in either of them if its weights and its inputs are within this limit.
+LARGEST_VALUE = 1e6
 
 
 class Kernel:
@@ -81,6 +85,9 @@ class Kernel:
 
         Returns:
             The row of `out` for each position of each tile: (tile, tile, tiles).
+
+        Raises:
+            InputError: If a result is so large that the next layer could overflow.
         """
         if not hasattr(self._thread, "request"):
             self._thread.request = self._compiled.create_infer_request()
@@ -93,6 +100,12 @@ class Kernel:
             start, stop = first * area, (first + len(given[1])) * area
             request.set_output_tensor(ov.Tensor(out[start:stop], shared_memory=True))
             request.infer(given, share_inputs=True, share_outputs=True)
+            lowest = 0 if self.layer.relu else out[start:stop].min()
+            if not (lowest >= -LARGEST_VALUE and out[start:stop].max() <= LARGEST_VALUE):
+                raise InputError(
+                    f"the model's feature maps hold values above {LARGEST_VALUE:g}, so nothing "
+                    "can be certified"
+                )
             numbers.append(np.arange(start, stop, dtype=np.int32).reshape(self.tile, self.tile, -1))
         return np.concatenate(numbers, axis=2)[..., :tiles]
 
