@@ -3,6 +3,6 @@ format: 2
 defense:
   lines: 7
   fine_cuts: never
-  depth: 0.4
-  inner_threshold: 0.43
-  edge_threshold: 0.53
+  depth: 0.35
+  inner_threshold: 0.45
+  edge_threshold: 0.55

@@ -26,17 +26,16 @@ def demo(
     from certify import api
     from certify.cli.progress import progress_bars
     from certify.report.terminal import say, show_report
-    from certify.runs.demo import LABEL_SCORE, label_images
+    from certify.runs.demo import demo_defense, label_images, label_score
     from detectors import load
 
+    detector = load(model, precision, device)
     say(
         "The two images are model-labelled: their labels are the model's own boxes with a score "
-        f"above {LABEL_SCORE}, which is also the demo's confidence threshold. So the results are "
-        "probably too optimistic."
+        f"above {label_score(detector)}, so the results are probably too optimistic."
     )
-    detector = load(model, precision, device)
     labels = label_images(detector, out / "photos")
-    defense = {"base_threshold": LABEL_SCORE} | ({"lines": lines} if lines else {})
+    defense = demo_defense(detector, lines)
     with progress_bars() as bar:
         result = api.run(
             detector, labels, config={"defense": defense}, out=out, progress=bar("images")

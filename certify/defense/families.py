@@ -1,25 +1,14 @@
 """The defaults of R-CNN and DETR, where they differ from those of `Defense`, which suit YOLO."""
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from detectors.protocol import Family
 
 _THRESHOLD_STEPS = 200  # a grid of 0.005, which is far coarser than a runtime's rounding
-
-
-class _Choice(NamedTuple):
-    lines: int
-    depth: float
-    # How far both admission thresholds are from `base_threshold` to 1. Most scores of these models
-    # are near 1, so a fixed threshold would cost more precision the higher the base threshold is.
-    strictness: float
-
-
-_CHOICES: dict[Family, _Choice] = {
-    "r-cnn": _Choice(lines=18, depth=0.6, strictness=2 / 3),
-    "detr": _Choice(lines=14, depth=0.6, strictness=13 / 15),
-}
+# How far both admission thresholds are from `base_threshold` to 1. Most scores of these models are
+# near 1, so a fixed threshold would cost more precision the higher the base threshold is.
+_STRICTNESS: dict[Family, float] = {"r-cnn": 2 / 3, "detr": 13 / 15}
 
 
 class DetectorTraits(Protocol):
@@ -38,13 +27,12 @@ def family_defaults(family: Family | None, base_threshold: float) -> dict[str, A
     """Return a family's values for the keys of a defence with `crop` views."""
     if family is None:
         return {}
-    lines, depth, strictness = _CHOICES[family]
-    exact = base_threshold + strictness * (1 - base_threshold)
+    exact = base_threshold + _STRICTNESS[family] * (1 - base_threshold)
     threshold = math.ceil(round(exact * _THRESHOLD_STEPS, 6)) / _THRESHOLD_STEPS
     return {
-        "lines": lines,
+        "lines": 18,
         "fine_cuts": "never",
-        "depth": depth,
+        "depth": 0.6,
         "inner_threshold": threshold,
         "edge_threshold": threshold,
         "rival_penalty": 0.0,
