@@ -1,17 +1,17 @@
 # The certificates hold only with:
-#   hf:facebook/detr-resnet-50, torch on CPU (AVX512)
+#   hf:facebook/detr-resnet-50, openvino on AMD EPYC
 #   precision fp32
 format: 2
 detector: {}
 defense:
   views: crop
-  lines: 4
+  lines: 18
   fine_cuts: never
-  depth: 1.0
-  base_threshold: 0.25
-  inner_threshold: 0.53
-  edge_threshold: 0.63
-  rival_penalty: 0.3
+  depth: 0.6
+  base_threshold: 0.9
+  inner_threshold: 0.99
+  edge_threshold: 0.99
+  rival_penalty: 0.0
   rescorer_weight: 0.5
   prune_threshold: 0.85
   output_stage: grow
@@ -34,6 +34,6 @@ certified_with:
   precision: fp32
   guard: null
   rescorer: null
-  config: 133f71a37d83135add7e1b785ee95f611975ca5117991fabf78a930808ec901a
-  runtime: torch
-  device: CPU (AVX512)
+  config: 7c34fa2073d9d1ce7f64b0152ab1f5cc8030694f1b462632c4b9f25f93025e0a
+  runtime: openvino
+  device: AMD EPYC

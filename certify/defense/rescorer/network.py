@@ -90,7 +90,8 @@ class CropRunner:
     """
 
     def __init__(self, module: nn.Module, device: str | None) -> None:
-        self.runtime = fastest_runtime(module.eval(), (SIDE, SIDE), "fp32", choose_device(device))
+        chosen = choose_device(device)
+        self.runtime = fastest_runtime(module.eval(), (SIDE, SIDE), "fp32", chosen, cached=True)
 
     def __call__(self, crops: Iterable[Pixels]) -> list[NDArray[np.float32]]:
         inputs = ((crop, None) for crop in crops)
